@@ -1,0 +1,1 @@
+"""Commands, each run with `python -m iape.experiments.NAME`."""

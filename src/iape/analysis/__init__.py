@@ -1,0 +1,1 @@
+"""Evaluation, the measurements of the paper, statistics and figures."""

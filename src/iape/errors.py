@@ -1,0 +1,32 @@
+"""The errors that a user is meant to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A setting, file or folder cannot be used. Nothing has been changed."""
+
+
+class RunError(RuntimeError):
+    """A run had to stop. Its last good checkpoint is kept."""
+
+
+class Interrupted(RunError):
+    """A signal stopped the run, after a checkpoint."""
+
+
+def choose(what: str, typed: str, names: Iterable[str]) -> str:
+    """The name that `typed` spells, whatever its case, or an error with the nearest names."""
+    by_spelling = {_plain(name): name for name in names}
+    if _plain(typed) in by_spelling:
+        return by_spelling[_plain(typed)]
+    near = difflib.get_close_matches(_plain(typed), by_spelling)
+    hint = f"did you mean {' or '.join(by_spelling[name] for name in near)}? " if near else ""
+    raise InputError(
+        f"{what} {typed!r} is unknown: {hint}(the choices are {', '.join(by_spelling.values())})"
+    )
+
+
+def _plain(name: str) -> str:
+    return str(name).strip().lower().replace("_", "-")

@@ -1,0 +1,67 @@
+"""What a loss is given, and what it returns.
+
+The time convention, for the whole package: step t holds what the agent saw, the action it took,
+and the reward and ending that followed. Its level is the one that the action was taken in.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from iape import ensemble
+from iape.networks import Outputs
+
+Metrics = dict[str, Array]
+
+
+class Trajectory(NamedTuple):
+    """Arrays of [T, B]: time, then sequence."""
+
+    actions: Array
+    rewards: Array
+    done: Array  # The episode ended with this step, for whatever reason.
+    truncated: Array  # It ended only because Gymnasium cut it short.
+    levels: Array
+    heads: Array  # The head that owns the level.
+    behaviour_log_probs: Array  # Of the action, under the policy that acted.
+    behaviour_values: Array  # The owning head's value when the action was taken.
+    prepared: Any = None  # What the loss's `prepare` hook returned.
+
+
+@dataclass(frozen=True)
+class LossSettings:
+    """The run's settings of the same names."""
+
+    gamma: float = 0.99
+    n: int = 256
+    w_min: float = 0.5
+    w_max: float = 2.0
+    value_weight: float = 0.5
+    entropy_weight: float = 0.0
+    vtrace_clip: float = 1.0
+    gae_lambda: float = 0.95
+    ppo_clip: float = 0.2
+    leep_weight: float = 0.1
+
+
+LossFunction = Callable[[Outputs, Trajectory, LossSettings], tuple[Array, Metrics]]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss function with its hooks. A bare function counts as `Loss(function)`.
+
+    function: gets logits [T, B, M, A] and values [T+1, B, M]; returns a scalar and named scalars.
+    act, evaluate: the policies that collect data and that are evaluated (see `iape.ensemble`).
+    prepare: runs once a rollout on the trajectory, the value [B] after its last step and the
+        settings. It returns arrays of [T, B, ...], which arrive as `trajectory.prepared`.
+    passes: the default number of passes over a rollout.
+    """
+
+    function: LossFunction
+    act: ensemble.Policy = ensemble.consensus
+    evaluate: ensemble.Policy = ensemble.consensus
+    prepare: Callable[[Trajectory, Array, LossSettings], Any] | None = None
+    passes: int = 1

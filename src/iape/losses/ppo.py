@@ -1,0 +1,35 @@
+"""PPO's clipped surrogate with GAE, for the owning head."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from iape import returns
+from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
+from iape.losses.owned import actor_critic, owned, per_sequence, sequences
+from iape.networks import Outputs
+
+PASSES = 3
+
+
+def prepare(trajectory: Trajectory, final_values: Array, settings: LossSettings) -> Array:
+    """The advantages, fixed for all passes over the rollout."""
+    values = jnp.concatenate([trajectory.behaviour_values, final_values[None]])
+    inputs = sequences(trajectory, jnp.zeros_like(trajectory.rewards), values, settings.gamma)
+    return per_sequence(
+        returns.gae, inputs.rewards, inputs.discounts, values, decay=settings.gae_lambda
+    )
+
+
+def ppo(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tuple[Array, Metrics]:
+    view = owned(outputs, trajectory, settings)
+    targets = trajectory.behaviour_values + trajectory.prepared
+    centred = trajectory.prepared - view.mean(trajectory.prepared)
+    advantages = centred / (jnp.sqrt(view.mean(centred**2)) + 1e-8)
+    ratios = jnp.exp(view.log_probs - trajectory.behaviour_log_probs)
+    bounded = jnp.clip(ratios, 1 - settings.ppo_clip, 1 + settings.ppo_clip)
+    surrogate = jnp.minimum(ratios * advantages, bounded * advantages)
+    total, metrics = actor_critic(view, -surrogate, targets, settings)
+    return total, {**metrics, "clipped_share": view.mean(bounded != ratios)}
+
+
+LOSS = Loss(ppo, prepare=prepare, passes=PASSES)

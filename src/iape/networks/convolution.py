@@ -1,0 +1,121 @@
+"""A 3 x 3 convolution, optionally max-pooled, whose gradient is quick inside a scan on any platform.
+
+Inside a loop, XLA's CPU backend runs the convolutions of a gradient 12-15 times too slowly, and
+the gradient of its max-pool is slow anywhere. So the CPU gets its own gradient, a few frames at a
+time so that the work stays in cache. Accelerators get XLA's operations untouched.
+"""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+CHUNK_PIXELS = 8192
+TAPS = [(row, column) for row in range(3) for column in range(3)]
+
+
+def convolve(frames: Array, kernel: Array, *, pool: bool = False) -> Array:
+    """[N, H, W, C] and [3, 3, C, K] -> [N, H, W, K]. `pool` adds a 3 x 3 max-pool of stride 2."""
+    return lax.platform_dependent(
+        frames,
+        kernel,
+        cpu=lambda frames, kernel: _convolve_cpu(frames, kernel, pool),
+        default=functools.partial(convolve_plainly, pool=pool),
+    )
+
+
+def convolve_plainly(frames: Array, kernel: Array, *, pool: bool = False) -> Array:
+    result = lax.conv_general_dilated(
+        frames, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+    return nn.max_pool(result, (3, 3), (2, 2), "SAME") if pool else result
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _convolve_cpu(frames: Array, kernel: Array, pool: bool) -> Array:
+    return _forward(frames, kernel, pool)[0]
+
+
+def _forward(
+    frames: Array, kernel: Array, pool: bool
+) -> tuple[Array, tuple[Array, Array, Array | None]]:
+    if not pool:
+        return convolve_plainly(frames, kernel), (frames, kernel, None)
+    chunks = _chunk(frames, _chunk_size(frames))
+    pooled, winners = lax.map(lambda chunk: _pool(convolve_plainly(chunk, kernel)), chunks)
+    return _join(pooled), (frames, kernel, _join(winners))
+
+
+def _backward(
+    pool: bool, saved: tuple[Array, Array, Array | None], cotangent: Array
+) -> tuple[Array, Array]:
+    frames, kernel, winners = saved
+    flipped = kernel[::-1, ::-1].swapaxes(2, 3)
+
+    def add_chunk(total: Array, chunk: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        inputs, upstream, chunk_winners = chunk
+        if pool:
+            upstream = _unpool(upstream, chunk_winners, *inputs.shape[1:3])
+        gradient = jnp.einsum(
+            "nhwi,nhwo->io", _patches(inputs), upstream, preferred_element_type=jnp.float32
+        )
+        return total + gradient.reshape(kernel.shape), convolve_plainly(upstream, flipped)
+
+    size = _chunk_size(frames)
+    chunks = jax.tree.map(lambda array: _chunk(array, size), (frames, cotangent, winners))
+    kernel_gradient, frame_gradients = lax.scan(add_chunk, jnp.zeros(kernel.shape), chunks)
+    return _join(frame_gradients), kernel_gradient.astype(kernel.dtype)
+
+
+_convolve_cpu.defvjp(_forward, _backward)
+
+
+def _patches(frames: Array) -> Array:
+    _, height, width, _ = frames.shape
+    padded = jnp.pad(frames, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    return jnp.concatenate([padded[:, i : i + height, j : j + width] for i, j in TAPS], axis=-1)
+
+
+def _pool(frames: Array) -> tuple[Array, Array]:
+    """The max-pool, and which of the nine taps gave each maximum (the first, in a tie)."""
+    _, height, width, _ = frames.shape
+    padding = ((0, 0), (height % 2, 1), (width % 2, 1), (0, 0))
+    padded = jnp.pad(frames, padding, constant_values=-jnp.inf)
+    taps = [padded[:, i : i + height : 2, j : j + width : 2] for i, j in TAPS]
+    largest = functools.reduce(jnp.maximum, taps)
+    winners = jnp.zeros(largest.shape, jnp.int8)
+    for index in reversed(range(len(taps))):
+        winners = jnp.where(taps[index] == largest, jnp.int8(index), winners)
+    return largest, winners
+
+
+def _unpool(cotangent: Array, winners: Array, height: int, width: int) -> Array:
+    """Sends each cotangent to its winning tap, with no scatter."""
+    border = ((0, 0), (1, 1), (1, 1), (0, 0))
+    cotangent, winners = jnp.pad(cotangent, border), jnp.pad(winners, border)
+    count, rows, columns, channels = cotangent[:, 1:, 1:].shape
+    # Tap (i, j) of window (r, c) is cell (i % 2, j % 2) of the 2 x 2 block (r + i // 2, c + j // 2).
+    cells = [jnp.zeros((count, rows, columns, channels), cotangent.dtype)] * 4
+    for index, (i, j) in enumerate(TAPS):
+        top, left = 1 - i // 2, 1 - j // 2
+        window = (slice(None), slice(top, top + rows), slice(left, left + columns))
+        cells[2 * (i % 2) + j % 2] += jnp.where(winners[window] == index, cotangent[window], 0)
+    blocks = jnp.stack([jnp.stack(cells[:2], axis=3), jnp.stack(cells[2:], axis=3)], axis=2)
+    padded = blocks.reshape(count, 2 * rows, 2 * columns, channels)
+    return padded[:, height % 2 : height % 2 + height, width % 2 : width % 2 + width]
+
+
+def _chunk_size(frames: Array) -> int:
+    count, height, width, _ = frames.shape
+    most = max(1, CHUNK_PIXELS // (height * width))
+    return max(size for size in range(1, most + 1) if count % size == 0)
+
+
+def _chunk(array: Array, size: int) -> Array:
+    return array.reshape(-1, size, *array.shape[1:])
+
+
+def _join(chunks: Array) -> Array:
+    return chunks.reshape(-1, *chunks.shape[2:])

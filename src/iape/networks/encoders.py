@@ -1,0 +1,87 @@
+"""Observations [N, ...] -> features [N, units]. Frames stay uint8 until they get here."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from iape.networks.convolution import convolve
+from iape.observations import ObservationSpec
+
+ENCODERS = ("impala", "small", "dense")
+IMPALA_CHANNELS = (16, 32, 32)
+SMALL_CHANNELS = 32
+BATCH_NORM_MOMENTUM = 0.9
+
+
+class Encoder(nn.Module):
+    kind: str
+    spec: ObservationSpec
+    units: int
+    batch_norm: bool
+    dtype: Any
+
+    @nn.compact
+    def __call__(self, observations: Array, learning: bool) -> Array:
+        features = observations.astype(self.dtype)
+        if observations.dtype == jnp.uint8:
+            features = features * (1 / 255)
+        if self.kind != "dense":
+            pictures, rest = self.spec.split(features)
+            maps = self._impala(pictures, learning) if self.kind == "impala" else self._small(pictures)
+            features = jnp.concatenate([maps.reshape(len(maps), -1), rest], axis=1)
+        return self._dense(features.reshape(len(features), -1), self.units, "output")
+
+    def _impala(self, maps: Array, learning: bool) -> Array:
+        for stage, channels in enumerate(IMPALA_CHANNELS):
+            maps = Convolution(channels, pool=True, name=f"stage{stage}")(maps)
+            for block in range(2):
+                name = f"stage{stage}_block{block}"
+                maps = ResidualBlock(self.batch_norm, name=name)(maps, learning)
+        return nn.relu(maps)
+
+    def _small(self, maps: Array) -> Array:
+        """Two convolutions whose stride is their size, so that each is one matrix product."""
+        for layer, side in enumerate((4 if min(maps.shape[1:3]) >= 32 else 2, 2)):
+            count, height, width, channels = maps.shape
+            maps = jnp.pad(maps, ((0, 0), (0, -height % side), (0, -width % side), (0, 0)))
+            rows, columns = maps.shape[1] // side, maps.shape[2] // side
+            patches = maps.reshape(count, rows, side, columns, side * channels).swapaxes(2, 3)
+            flat = patches.reshape(count * rows * columns, -1)
+            maps = self._dense(flat, SMALL_CHANNELS, f"patches{layer}")
+            maps = maps.reshape(count, rows, columns, -1)
+        return maps
+
+    def _dense(self, inputs: Array, units: int, name: str) -> Array:
+        initial = nn.initializers.he_normal()
+        return nn.relu(nn.Dense(units, kernel_init=initial, dtype=self.dtype, name=name)(inputs))
+
+
+class Convolution(nn.Module):
+    channels: int
+    pool: bool = False
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, maps: Array) -> Array:
+        shape = (3, 3, maps.shape[-1], self.channels)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        maps = convolve(maps, kernel.astype(maps.dtype), pool=self.pool)
+        if self.use_bias:  # It commutes with the max-pool, and is cheaper after it.
+            maps += self.param("bias", nn.initializers.zeros, (self.channels,)).astype(maps.dtype)
+        return maps
+
+
+class ResidualBlock(nn.Module):
+    batch_norm: bool
+
+    @nn.compact
+    def __call__(self, inputs: Array, learning: bool) -> Array:
+        maps = inputs
+        for _ in range(2):
+            maps = Convolution(maps.shape[-1], use_bias=not self.batch_norm)(nn.relu(maps))
+            if self.batch_norm:
+                norm = nn.BatchNorm(not learning, momentum=BATCH_NORM_MOMENTUM, dtype=maps.dtype)
+                maps = norm(maps)
+        return inputs + maps

@@ -1,0 +1,1 @@
+"""Settings, run folders and all else that touches files or the terminal."""

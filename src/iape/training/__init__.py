@@ -1,0 +1,1 @@
+"""Collecting and learning. The network, environment and loss arrive as arguments."""

@@ -1,0 +1,172 @@
+"""Runs training on the devices, a chunk at a time. A driver holds the state, which is donated."""
+
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from iape.envs.interface import HostBatch, HostEnvironment, Levels, Outcome
+from iape.losses import Metrics
+from iape.training.collect import Actor, Choice, Collector, Rollout, Step
+from iape.training.learn import Learner
+from iape.training.loop import Loop, Progress, TrainState, first_progress, learn_from
+from iape.training.sharding import Layout
+
+
+class Driver(Protocol):
+    def initial(self, seed: int) -> TrainState:
+        """A new run's state, as NumPy arrays."""
+
+    def blank(self) -> TrainState:
+        """Zeros in the shape of a state."""
+
+    def load(self, state: TrainState) -> None: ...
+
+    def advance(self, iterations: int) -> Metrics:
+        """Trains, and returns the sums of the iterations' metrics."""
+
+    def variables(self) -> Any: ...
+
+    def snapshot(self) -> TrainState: ...
+
+    def close(self) -> None: ...
+
+
+class DeviceDriver:
+    """A chunk is one call, with no wait on the host inside it."""
+
+    def __init__(self, loop: Loop, layout: Layout) -> None:
+        self._layout = layout
+        self._tables = layout.place(loop.batch.env.tables(), layout.whole)
+        self._shardings = TrainState(layout.whole, layout.split, layout.split)  # type: ignore[arg-type]
+        self._init = jax.jit(
+            lambda tables, seed: loop.with_tables(tables).init(jax.random.PRNGKey(seed)),
+            out_shardings=self._shardings,
+        )
+        self._chunk = jax.jit(
+            lambda tables, state, count: loop.with_tables(tables).chunk(state, count),
+            out_shardings=(self._shardings, layout.whole),
+            donate_argnums=1,
+        )
+
+    def initial(self, seed: int) -> TrainState:
+        return self._layout.fetch(self._init(self._tables, seed))
+
+    def blank(self) -> TrainState:
+        return _zeros(jax.eval_shape(self._init, self._tables, 0))
+
+    def load(self, state: TrainState) -> None:
+        self._state = TrainState(*map(self._layout.place, state, self._shardings))  # type: ignore[arg-type]
+        self.advance(0)  # Compiles, so that the first chunk's speed is real.
+
+    def advance(self, iterations: int) -> Metrics:
+        self._state, sums = self._chunk(self._tables, self._state, iterations)
+        return jax.device_get(sums)
+
+    def variables(self) -> Any:
+        return self._layout.fetch(self._state.progress.learner.variables)
+
+    def snapshot(self) -> TrainState:
+        return self._layout.fetch(self._state)
+
+    def close(self) -> None:
+        pass
+
+
+class HostDriver:
+    """Drives the collector's step from Python. Each process steps its own share of the games.
+
+    A host game cannot be saved, so the state holds none, and `load` starts new episodes.
+    """
+
+    def __init__(
+        self,
+        env: HostEnvironment,
+        size: int,
+        levels: Levels,
+        collector: Collector,
+        learner: Learner,
+        layout: Layout,
+    ) -> None:
+        self._env, self._size, self._levels = env, size, levels
+        self._collector, self._layout = collector, layout
+        self._batch: HostBatch | None = None
+        self._init = jax.jit(
+            lambda seed: first_progress(learner, jax.random.PRNGKey(seed))[0],
+            out_shardings=layout.whole,
+        )
+        self._start = jax.jit(collector.start, out_shardings=layout.split)
+        self._acting_key = jax.jit(lambda progress: progress.keys()[0])
+        self._choose = jax.jit(collector.choose, out_shardings=layout.split)
+        self._record = jax.jit(
+            self._absorb_into, out_shardings=(layout.split, layout.split_after_time), donate_argnums=0
+        )
+        self._learn = jax.jit(
+            lambda progress, rollout: learn_from(collector, learner, progress, rollout),
+            out_shardings=layout.whole,
+            donate_argnums=0,
+        )
+
+    def initial(self, seed: int) -> TrainState:
+        return TrainState(self._layout.fetch(self._init(seed)), None, None)
+
+    def blank(self) -> TrainState:
+        return TrainState(_zeros(jax.eval_shape(self._init, 0)), None, None)
+
+    def load(self, state: TrainState) -> None:
+        self.close()
+        progress = state.progress
+        seed = np.random.SeedSequence(
+            [*progress.key.tolist(), int(progress.iteration)], spawn_key=[jax.process_index()]
+        )
+        self._batch = self._env.batch(self._size // jax.process_count(), self._levels, seed)
+        self._progress: Progress = self._layout.place(progress, self._layout.whole)
+        self._actor = self._start(*self._layout.join_rows(self._batch.reset()), self._progress.key)
+        self._steps: Step | None = None
+
+    def advance(self, iterations: int) -> Metrics:
+        history = []
+        for _ in range(iterations):
+            self._progress, metrics = self._learn(self._progress, self.collect())
+            history.append(metrics)
+        return jax.tree.map(lambda *values: np.sum(values, axis=0), *jax.device_get(history))
+
+    def collect(self) -> Rollout:
+        """One rollout. Its arrays are reused by the next."""
+        assert self._batch is not None
+        variables, key = self._progress.learner.variables, self._acting_key(self._progress)
+        memory = self._actor.memory
+        for time in range(self._collector.length):
+            choice = self._choose(variables, self._actor, key, time)
+            outcome = self._batch.step(self._layout.own_rows(choice.actions))
+            self._actor, self._steps = self._record(
+                self._steps, self._actor, choice, self._layout.join_rows(outcome), key, time
+            )
+        assert self._steps is not None
+        return Rollout(memory, self._steps, self._actor)
+
+    def variables(self) -> Any:
+        return self._layout.fetch(self._progress.learner.variables)
+
+    def snapshot(self) -> TrainState:
+        return TrainState(self._layout.fetch(self._progress), None, None)
+
+    def close(self) -> None:
+        if self._batch is not None:
+            self._batch.close()
+        self._batch = None
+
+    def _absorb_into(
+        self, steps: Step | None, actor: Actor, choice: Choice, outcome: Outcome, key: Array, time: Array
+    ) -> tuple[Actor, Step]:
+        actor, step = self._collector.absorb(actor, choice, outcome, key, time)
+        if steps is None:
+            length = self._collector.length
+            steps = jax.tree.map(lambda row: jnp.zeros((length, *row.shape), row.dtype), step)
+        return actor, jax.tree.map(lambda rows, row: rows.at[time].set(row), steps, step)
+
+
+def _zeros(shapes: Any) -> Any:
+    return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)

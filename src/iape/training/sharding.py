@@ -1,0 +1,54 @@
+"""Games are split over the devices, and everything else is replicated."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+
+class Layout:
+    def __init__(self, devices: Sequence[Any]) -> None:
+        # By process, so that each process's games are one run of rows.
+        self.devices = sorted(devices, key=lambda device: (device.process_index, device.id))
+        mesh = Mesh(np.array(self.devices), ("games",))
+        self.whole = NamedSharding(mesh, PartitionSpec())
+        self.split = NamedSharding(mesh, PartitionSpec("games"))
+        self.split_after_time = NamedSharding(mesh, PartitionSpec(None, "games"))
+        self._gather = jax.jit(lambda tree: tree, out_shardings=self.whole)
+
+    def place(self, tree: Any, sharding: NamedSharding) -> Any:
+        """Arrays that every process holds whole -> device arrays."""
+        return jax.tree.map(
+            lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__), tree
+        )
+
+    def fetch(self, tree: Any) -> Any:
+        """Device arrays -> whole NumPy arrays, on every process."""
+        return jax.tree.map(np.array, tree if jax.process_count() == 1 else self._gather(tree))
+
+    def join_rows(self, tree: Any) -> Any:
+        """Each process's own games -> arrays over all games."""
+        if jax.process_count() == 1:
+            return jax.device_put(tree, self.split)
+        return jax.tree.map(lambda rows: jax.make_array_from_process_local_data(self.split, rows), tree)
+
+    def own_rows(self, array: jax.Array) -> np.ndarray:
+        shards = sorted(array.addressable_shards, key=lambda shard: shard.index[0].start or 0)
+        return np.concatenate([np.asarray(shard.data) for shard in shards])
+
+
+def from_leader(tree: Any) -> Any:
+    """Process 0's arrays, on every process. The others pass arrays of the same shapes."""
+    if jax.process_count() == 1:
+        return tree
+    shared = multihost_utils.broadcast_one_to_all(tree)
+    return jax.tree.map(lambda array, like: np.asarray(array, np.asarray(like).dtype), shared, tree)
+
+
+def on_any_process(flag: bool) -> bool:
+    if jax.process_count() == 1:
+        return flag
+    return bool(multihost_utils.process_allgather(np.array(flag)).any())
