@@ -47,7 +47,9 @@ class Slots(NamedTuple):
 
 def jobs_for(levels: np.ndarray, repeats: int, head: int = WHOLE_ENSEMBLE) -> Jobs:
     listed = np.repeat(levels, repeats).astype(np.int32)
-    return Jobs(listed, np.tile(np.arange(repeats, dtype=np.int32), len(levels)), np.full_like(listed, head))
+    return Jobs(
+        listed, np.tile(np.arange(repeats, dtype=np.int32), len(levels)), np.full_like(listed, head)
+    )
 
 
 class Evaluator:
@@ -80,7 +82,9 @@ class Evaluator:
             assigned[free] = started + np.arange(len(free))
             started += len(free)
             loading = np.isin(np.arange(self._width), free)
-            slots, games = self._advance(variables, key, slots, games, _rows(jobs, assigned), loading)
+            slots, games = self._advance(
+                variables, key, slots, games, _rows(jobs, assigned), loading
+            )
             was_playing, playing = playing | loading, np.asarray(slots.playing)
             ended = was_playing & ~playing
             for column, values in zip(results, slots.episodes, strict=True):
@@ -104,7 +108,14 @@ class Evaluator:
         return self._segment(self._tables, *arguments)
 
     def _device_segment(
-        self, tables: Any, variables: Any, key: Array, slots: Slots, states: Any, jobs: Jobs, loading: Array
+        self,
+        tables: Any,
+        variables: Any,
+        key: Array,
+        slots: Slots,
+        states: Any,
+        jobs: Jobs,
+        loading: Array,
     ) -> tuple[Slots, Any]:
         assert isinstance(self._env, Environment)
         env = self._env.with_tables(tables)

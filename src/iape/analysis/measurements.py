@@ -14,7 +14,9 @@ def time_averaged_policies(policy_sums: np.ndarray, lengths: np.ndarray) -> np.n
     return policy_sums.sum(axis=1, dtype=np.float64) / lengths.sum(axis=1, keepdims=True)
 
 
-def solving_times(levels: np.ndarray, lengths: np.ndarray, successes: np.ndarray) -> dict[int, float]:
+def solving_times(
+    levels: np.ndarray, lengths: np.ndarray, successes: np.ndarray
+) -> dict[int, float]:
     """For each level that was solved, the mean length of its successful episodes."""
     solved = successes == 1
     numbers, groups = np.unique(levels[solved], return_inverse=True)
@@ -24,7 +26,9 @@ def solving_times(levels: np.ndarray, lengths: np.ndarray, successes: np.ndarray
 
 def time_to_reward(times: Mapping[int, float], base_times: Mapping[int, float]) -> np.ndarray:
     """For each level that both agents solve, this agent's time less base's. Positive is slower."""
-    return np.array([times[level] - base_times[level] for level in sorted(times) if level in base_times])
+    return np.array(
+        [times[level] - base_times[level] for level in sorted(times) if level in base_times]
+    )
 
 
 def kl_to_infinite(

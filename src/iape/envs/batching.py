@@ -24,7 +24,7 @@ class Reserve(NamedTuple):
 
     states: Any
     levels: Array
-    ready: Array
+    episodes: Array  # Which of the game's episodes it starts.
 
 
 @dataclass(frozen=True)
@@ -42,20 +42,26 @@ class DeviceBatch:
         return jax.vmap(self.env.observe)(games.states)
 
     def empty_reserve(self, games: Games) -> Reserve:
-        return Reserve(games.states, games.levels, jnp.zeros(self.size, bool))
+        return Reserve(games.states, games.levels, games.episodes)
 
-    def step(self, games: Games, reserve: Reserve, actions: Array) -> tuple[Games, Reserve, Outcome]:
+    def step(
+        self, games: Games, reserve: Reserve, actions: Array
+    ) -> tuple[Games, Reserve, Outcome]:
         states, rewards, done = jax.vmap(self.env.step)(games.states, actions)
+
+        def refill(reserve: Reserve) -> Reserve:
+            # It must read `reserve`, or XLA hoists it out of the loop and runs it at every step.
+            episodes = jnp.maximum(reserve.episodes, games.episodes + 1)
+            return Reserve(*self._start(games.keys, episodes), episodes)
+
         # A loop that runs at most once. Under a vmap over seeds, a cond would run at every step.
         reserve = jax.lax.while_loop(
-            lambda reserve: jnp.any(done & ~reserve.ready),
-            lambda _: Reserve(*self._start(games.keys, games.episodes + 1), jnp.ones_like(done)),
-            reserve,
+            lambda reserve: jnp.any(done & (reserve.episodes == games.episodes)), refill, reserve
         )
         states, levels = select(done, (reserve.states, reserve.levels), (states, games.levels))
         games = Games(states, levels, games.keys, games.episodes + done)
         outcome = Outcome(rewards, done, jnp.zeros_like(done), self.observe(games), levels)
-        return games, reserve._replace(ready=reserve.ready & ~done), outcome
+        return games, reserve, outcome
 
     def level_of(self, key: Array, episode: Array) -> Array:
         key = jax.random.fold_in(key, episode)

@@ -87,7 +87,8 @@ class PlayerBatch:
             player.step(int(action)) for player, action in zip(self._players, actions, strict=True)
         ]
         observations = [
-            self._start(index) if step.done else step.observation for index, step in enumerate(steps)
+            self._start(index) if step.done else step.observation
+            for index, step in enumerate(steps)
         ]
         return Outcome(
             np.array([step.reward for step in steps], np.float32),

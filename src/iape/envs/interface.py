@@ -114,4 +114,6 @@ def check_level(level: Any) -> None:
         return
     number = np.asarray(level)
     if number.shape or number.dtype.kind not in "iu" or not 0 <= int(number) <= MAX_LEVEL:
-        raise InputError(f"level {level} is out of range: it must be an integer from 0 to {MAX_LEVEL}")
+        raise InputError(
+            f"level {level} is out of range: it must be an integer from 0 to {MAX_LEVEL}"
+        )

@@ -67,7 +67,9 @@ class ProcgenPlayer:
         return self._pool.reset()[0][0]
 
     def step(self, action: int) -> HostStep:
-        frames, rewards, won_or_lost, timed_out, info = self._pool.step(np.array([action], np.int32))
+        frames, rewards, won_or_lost, timed_out, info = self._pool.step(
+            np.array([action], np.int32)
+        )
         done = bool(won_or_lost[0] or timed_out[0])
         return HostStep(frames[0], rewards[0], done, False, bool(info["prev_level_complete"][0]))
 

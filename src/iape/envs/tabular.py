@@ -101,7 +101,9 @@ class Instances(Environment):
         _, for_outcome, for_observation = self.draws(key)
         outcomes = jnp.asarray(self.model.transitions)[state.state, action]
         reward, reached = jnp.divmod(_sample(outcomes.ravel(), for_outcome), outcomes.shape[1])
-        seen = _sample(jnp.asarray(self.model.observations)[state.modality, reached], for_observation)
+        seen = _sample(
+            jnp.asarray(self.model.observations)[state.modality, reached], for_observation
+        )
         child = Node(key, state.time + 1, state.modality, reached, reward, seen)
         return child, self._paid(child), child.time >= self.model.horizon
 
@@ -117,7 +119,9 @@ class Instances(Environment):
         return jax.random.uniform(jax.random.fold_in(key, 0), (3,))
 
     def _paid(self, node: Node) -> Array:
-        return jnp.where(node.time > 0, jnp.asarray(self.model.rewards, jnp.float32)[node.reward], 0)
+        return jnp.where(
+            node.time > 0, jnp.asarray(self.model.rewards, jnp.float32)[node.reward], 0
+        )
 
 
 def _sample(probabilities: Any, uniform: Array) -> Array:

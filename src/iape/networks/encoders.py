@@ -29,7 +29,9 @@ class Encoder(nn.Module):
             features = features * (1 / 255)
         if self.kind != "dense":
             pictures, rest = self.spec.split(features)
-            maps = self._impala(pictures, learning) if self.kind == "impala" else self._small(pictures)
+            maps = (
+                self._impala(pictures, learning) if self.kind == "impala" else self._small(pictures)
+            )
             features = jnp.concatenate([maps.reshape(len(maps), -1), rest], axis=1)
         return self._dense(features.reshape(len(features), -1), self.units, "output")
 

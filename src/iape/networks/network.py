@@ -51,7 +51,12 @@ class Network(nn.Module):
         """Runs over [T, B] steps. `learning` selects batch statistics over running ones."""
         steps, batch = inputs.first.shape
         encoder = Encoder(
-            self.encoder, self.spec, self.encoder_units, self.norm == "batch", self.dtype, name="encoder"
+            self.encoder,
+            self.spec,
+            self.encoder_units,
+            self.norm == "batch",
+            self.dtype,
+            name="encoder",
         )
         # Sequence by sequence, so that a batch split over devices stays split when flattened.
         frames = inputs.observations.swapaxes(0, 1).reshape(batch * steps, *self.spec.shape)

@@ -45,14 +45,21 @@ class Agent:
         """The next state, and an action drawn from the policy that the run is evaluated with."""
         spec = self.network.spec
         if jnp.shape(observation) != spec.shape:
-            raise InputError(f"the agent takes observations of shape {spec.shape}, not {jnp.shape(observation)}")
+            raise InputError(
+                f"the agent takes observations of shape {spec.shape}, not {jnp.shape(observation)}"
+            )
         observation = jnp.asarray(observation, spec.dtype)
         return _act(self.network, self.policy, self.variables, state, observation, key)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _act(
-    network: Network, policy: ensemble.Policy, variables: Any, state: AgentState, observation: Array, key: Array
+    network: Network,
+    policy: ensemble.Policy,
+    variables: Any,
+    state: AgentState,
+    observation: Array,
+    key: Array,
 ) -> tuple[AgentState, Array]:
     inputs = Inputs(observation[None], state.previous_action, state.first)
     memory, outputs = network.step(variables, state.memory, inputs)

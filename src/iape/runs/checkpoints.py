@@ -26,13 +26,17 @@ class Checkpoint(NamedTuple):
     arrays: dict[str, np.ndarray]
 
     def variables(self) -> Any:
-        own = {k.removeprefix(VARIABLES): v for k, v in self.arrays.items() if k.startswith(VARIABLES)}
+        own = {
+            k.removeprefix(VARIABLES): v for k, v in self.arrays.items() if k.startswith(VARIABLES)
+        }
         return unflatten_dict(own, sep=".")
 
     def state(self, like: Any) -> Any:
         for name, array in _named(like).items():
             if name not in self.arrays or self.arrays[name].shape != array.shape:
-                raise InputError(f"the checkpoint at step {self.step} does not fit this run at {name}")
+                raise InputError(
+                    f"the checkpoint at step {self.step} does not fit this run at {name}"
+                )
         return jax.tree.map_with_path(lambda path, _: self.arrays[_name(path)], like)
 
 

@@ -46,7 +46,9 @@ def evaluate(
         agent = load_agent(path, loss=loss)
         settings, environment = _environment(agent, env, images)
         settings = dataclasses.replace(
-            settings, episodes=settings.episodes if episodes is None else episodes, evaluate_heads=heads  # type: ignore[arg-type]
+            settings,
+            episodes=settings.episodes if episodes is None else episodes,
+            evaluate_heads=heads,  # type: ignore[arg-type]
         )
         if out is not None:
             target = Path(out).expanduser()
@@ -57,7 +59,9 @@ def evaluate(
         else:
             target = path / "evaluations" / folder.safe_name(f"{settings.env}-step{agent.steps}")
         print(machine.describe(devices, len(devices)), flush=True)
-        examiner = results.Examiner(settings, environment, agent.network, agent.policy, devices[0].platform)
+        examiner = results.Examiner(
+            settings, environment, agent.network, agent.policy, devices[0].platform
+        )
         with folder.locked(target):
             try:
                 summary = examiner.examine(agent.variables, agent.steps, target)
@@ -92,7 +96,12 @@ def save_gif(
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         frames[0].save(
-            target, "GIF", save_all=True, append_images=frames[1:], duration=GIF_FRAME_MILLISECONDS, loop=0
+            target,
+            "GIF",
+            save_all=True,
+            append_images=frames[1:],
+            duration=GIF_FRAME_MILLISECONDS,
+            loop=0,
         )
     except OSError as error:
         raise RunError(f"{target} cannot be written ({error})") from error

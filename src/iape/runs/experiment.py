@@ -66,7 +66,10 @@ def build(
     else:
         name, loss, digest = adopt_loss(loss)
     settings = dataclasses.replace(
-        settings, loss=name, passes=settings.passes or loss.passes, encoder=_encoder(settings, env.spec)
+        settings,
+        loss=name,
+        passes=settings.passes or loss.passes,
+        encoder=_encoder(settings, env.spec),
     )
     if settings.cutout and (env.spec.picture is None or env.spec.dtype != "uint8"):
         raise InputError(
@@ -81,7 +84,12 @@ def build(
 def make_env(settings: Settings, images: str | Path | None = None) -> Environment | HostEnvironment:
     picture = {"mode": settings.mode, "paint_vel_info": settings.paint_vel_info}
     options: dict[str, dict[str, Any]] = {
-        "coinrun": {**picture, "observation": settings.observation, "look": settings.look, "images": images},
+        "coinrun": {
+            **picture,
+            "observation": settings.observation,
+            "look": settings.look,
+            "images": images,
+        },
         "procgen": picture,
         "gym": {},
         "bandit": {

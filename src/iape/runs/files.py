@@ -37,7 +37,9 @@ def read_json(path: Path) -> dict[str, Any]:
 def write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     rows = list(rows)
     text = io.StringIO()
-    writer = csv.DictWriter(text, dict.fromkeys(key for row in rows for key in row), lineterminator="\n")
+    writer = csv.DictWriter(
+        text, dict.fromkeys(key for row in rows for key in row), lineterminator="\n"
+    )
     writer.writeheader()
     writer.writerows(rows)
     write_text(path, text.getvalue())

@@ -94,7 +94,9 @@ def check_same_run(folder: Path, config: dict[str, Any]) -> None:
     if not changes and saved["loss_sha256"] != config["loss_sha256"]:
         changes.append(f"the source of --loss {config['loss']} has changed")
     if settings_of(config).total_steps < settings_of(saved).total_steps:
-        changes.append(f"--steps was {saved['steps']} and can only rise, not fall to {config['steps']}")
+        changes.append(
+            f"--steps was {saved['steps']} and can only rise, not fall to {config['steps']}"
+        )
     if changes:
         raise InputError(
             f"--out {folder} holds a different run ({'; '.join(changes)}): "

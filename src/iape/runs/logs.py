@@ -17,7 +17,9 @@ METRICS = "metrics.jsonl"
 PER_EPISODE = ("episode_return", "episode_length")
 
 
-def make_row(step: int, sums: dict[str, Any], iterations: int, steps_per_second: float) -> dict[str, Any]:
+def make_row(
+    step: int, sums: dict[str, Any], iterations: int, steps_per_second: float
+) -> dict[str, Any]:
     """Means since the last row. Those over episodes are left out if none ended."""
     sums = dict(sums)
     episodes = int(sums.pop("episodes"))
@@ -51,9 +53,13 @@ class Log:
         write_text(self._path, "".join(kept))
         # Not SummaryWriter: its thread would swallow a full disk and then block the run.
         (folder / "tensorboard").mkdir(exist_ok=True)
-        self._events = EventsWriter(str(folder.resolve() / "tensorboard" / "events"), f".{time.time_ns()}")
+        self._events = EventsWriter(
+            str(folder.resolve() / "tensorboard" / "events"), f".{time.time_ns()}"
+        )
         self._event(step + 1, session_log=SessionLog(status=SessionLog.START))
-        self._bar = tqdm(total=total, initial=step, unit="step", unit_scale=True, disable=not progress)
+        self._bar = tqdm(
+            total=total, initial=step, unit="step", unit_scale=True, disable=not progress
+        )
         self._shown: dict[str, str] = {}
 
     def write(self, row: dict[str, Any]) -> None:
@@ -62,7 +68,9 @@ class Log:
             file.flush()
             os.fsync(file.fileno())
         scalars = {name: value for name, value in row.items() if name not in ("step", "head_share")}
-        scalars.update({f"head_share/{head}": share for head, share in enumerate(row["head_share"])})
+        scalars.update(
+            {f"head_share/{head}": share for head, share in enumerate(row["head_share"])}
+        )
         for name, value in scalars.items():
             self._event(row["step"], summary=scalar(name, value))
         self._events.flush()

@@ -84,7 +84,9 @@ def use_compile_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", str(root / "iape" / "jax"))
 
 
-def check_memory(settings: Settings, spec: ObservationSpec, num_actions: int, layout: Layout) -> None:
+def check_memory(
+    settings: Settings, spec: ObservationSpec, num_actions: int, layout: Layout
+) -> None:
     frame = spec.size * np.dtype(spec.dtype).itemsize
     rollout = settings.rollout_steps * (frame + BYTES_A_STEP) + settings.num_envs * BYTES_A_GAME
     units = settings.memory_units + settings.encoder_units + settings.heads * num_actions

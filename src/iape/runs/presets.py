@@ -77,7 +77,9 @@ def read_setting(typed_name: str, given: Any) -> tuple[str, Any]:
     """A setting's proper name and value."""
     name = choose("the setting", typed_name, TYPES)
     if name == "loss" and not isinstance(given, str):
-        raise InputError("make_settings takes the name of a loss; give a function as train(loss=...)")
+        raise InputError(
+            "make_settings takes the name of a loss; give a function as train(loss=...)"
+        )
     value = read_value(name, given)
     if name in CHOICES:
         value = choose(flag(name), SYNONYMS.get(value.lower(), value), CHOICES[name])

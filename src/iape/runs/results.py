@@ -29,14 +29,21 @@ class Examiner:
         platform: str,
     ) -> None:
         self._settings = settings
-        self._levels = {"train": settings.train_range.numbers(), "test": settings.test_range.numbers()}
+        self._levels = {
+            "train": settings.train_range.numbers(),
+            "test": settings.test_range.numbers(),
+        }
         on_accelerator = platform != "cpu" and isinstance(env, Environment)
         most = (settings.train_levels + settings.test_levels) * settings.episodes
         width = min(most, ACCELERATOR_WIDTH if on_accelerator else CPU_WIDTH)
-        self._evaluator = Evaluator(env, network, policy, width=width, max_steps=settings.max_episode_steps)
+        self._evaluator = Evaluator(
+            env, network, policy, width=width, max_steps=settings.max_episode_steps
+        )
 
     def curve_point(self, variables: Any) -> dict[str, float]:
-        jobs = [jobs_for(levels[: self._settings.curve_levels], 1) for levels in self._levels.values()]
+        jobs = [
+            jobs_for(levels[: self._settings.curve_levels], 1) for levels in self._levels.values()
+        ]
         played = zip(self._levels, self._play(variables, jobs), strict=True)
         return {f"{split}_return": _mean(episodes.returns) for split, episodes in played}
 
@@ -46,14 +53,18 @@ class Examiner:
         jobs = [jobs_for(levels, settings.episodes) for levels in self._levels.values()]
         summary: dict[str, Any] = {"steps": step, "env": settings.env, "mode": settings.mode}
         episode_rows, policy_rows = [], []
-        for split, job, episodes in zip(self._levels, jobs, self._play(variables, jobs), strict=True):
+        for split, job, episodes in zip(
+            self._levels, jobs, self._play(variables, jobs), strict=True
+        ):
             summary[split] = _summarise(episodes)
             episode_rows += _episode_rows(split, job, episodes)
             policy_rows += _policy_rows(split, self._levels[split], episodes)
         summary["gap"] = summary["train"]["mean_return"] - summary["test"]["mean_return"]
         if settings.env in ("coinrun", "procgen:coinrun"):
             self._mark_new_layouts(episode_rows)
-        head_rows = self._head_rows(variables) if settings.evaluate_heads and settings.heads > 1 else []
+        head_rows = (
+            self._head_rows(variables) if settings.evaluate_heads and settings.heads > 1 else []
+        )
 
         folder.mkdir(parents=True, exist_ok=True)
         write_csv(folder / EPISODES, episode_rows)
@@ -75,12 +86,16 @@ class Examiner:
         jobs = [jobs_for(self._levels[split], 1, head) for head, split in cases]
         return [
             {"head": head, **row}
-            for (head, split), job, episodes in zip(cases, jobs, self._play(variables, jobs), strict=True)
+            for (head, split), job, episodes in zip(
+                cases, jobs, self._play(variables, jobs), strict=True
+            )
             for row in _episode_rows(split, job, episodes)
         ]
 
     def _mark_new_layouts(self, rows: list[dict[str, Any]]) -> None:
-        train, test = (fingerprints(levels, self._settings.mode) for levels in self._levels.values())
+        train, test = (
+            fingerprints(levels, self._settings.mode) for levels in self._levels.values()
+        )
         seen = set(train)
         levels = zip(self._levels["test"].tolist(), test, strict=True)
         new = {level for level, layout in levels if layout not in seen}
@@ -119,7 +134,9 @@ def _episode_rows(split: str, jobs: Jobs, episodes: Episodes) -> list[dict[str, 
             "repeat": int(jobs.repeats[index]),
             "return": float(episodes.returns[index]),
             "length": int(episodes.lengths[index]),
-            "success": "" if np.isnan(episodes.successes[index]) else int(episodes.successes[index]),
+            "success": ""
+            if np.isnan(episodes.successes[index])
+            else int(episodes.successes[index]),
             "truncated": int(episodes.truncated[index]),
         }
         for index, level in enumerate(jobs.levels)

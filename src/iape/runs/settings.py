@@ -139,7 +139,9 @@ class Settings:
             object.__setattr__(self, field.name, value)
         self._check_levels()
         if self.num_envs % self.minibatch:
-            raise InputError(f"--minibatch {self.minibatch} does not divide --num-envs {self.num_envs}")
+            raise InputError(
+                f"--minibatch {self.minibatch} does not divide --num-envs {self.num_envs}"
+            )
         if self.bandit_p_other > self.bandit_p_best:
             raise InputError(
                 f"--bandit-p-other {self.bandit_p_other} is above --bandit-p-best {self.bandit_p_best}"
@@ -253,7 +255,9 @@ def read_number(name: str, given: Any) -> Decimal:
         text = text.replace(",", "")
     match = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) ?([kmbg]?)", text)
     if not match:
-        raise InputError(f"{flag(name)} {given} is not a number (forms such as 0.5, 2e6 and 2M are)")
+        raise InputError(
+            f"{flag(name)} {given} is not a number (forms such as 0.5, 2e6 and 2M are)"
+        )
     return Decimal(match[1]) * SUFFIXES[match[2]]
 
 

@@ -55,19 +55,29 @@ def train(
             print(f"Run: {path}", flush=True)
         try:
             driver = stack.enter_context(closing(experiment.driver(layout)))
-            return Run(experiment, driver, path if leads else None, devices, progress).finish(config)
+            return Run(experiment, driver, path if leads else None, devices, progress).finish(
+                config
+            )
         except OSError as error:
-            raise RunError(f"{path} cannot be written to ({error}); its checkpoints are kept") from error
+            raise RunError(
+                f"{path} cannot be written to ({error}); its checkpoints are kept"
+            ) from error
 
 
 def check(
-    settings: Settings, *, loss: Any = None, platform: str = "auto", images: str | Path | None = None
+    settings: Settings,
+    *,
+    loss: Any = None,
+    platform: str = "auto",
+    images: str | Path | None = None,
 ) -> tuple[Experiment, Layout, list[Any]]:
     """Raises InputError if this machine cannot start the run."""
     devices = machine.find_devices(platform)
     experiment = build(settings, loss=loss, images=images)
     layout = machine.make_layout(experiment.settings, devices)
-    machine.check_memory(experiment.settings, experiment.env.spec, experiment.env.num_actions, layout)
+    machine.check_memory(
+        experiment.settings, experiment.env.spec, experiment.env.num_actions, layout
+    )
     return experiment, layout, devices
 
 
@@ -75,13 +85,22 @@ class Run:
     """`path` is None on every process but the one that writes."""
 
     def __init__(
-        self, experiment: Experiment, driver: Driver, path: Path | None, devices: list[Any], progress: bool
+        self,
+        experiment: Experiment,
+        driver: Driver,
+        path: Path | None,
+        devices: list[Any],
+        progress: bool,
     ) -> None:
         self._settings, self._driver, self._path = experiment.settings, driver, path
         self._progress = progress
         learner = experiment.learner
         self._examiner = results.Examiner(
-            self._settings, experiment.env, learner.network, learner.loss.evaluate, devices[0].platform
+            self._settings,
+            experiment.env,
+            learner.network,
+            learner.loss.evaluate,
+            devices[0].platform,
         )
 
     def finish(self, config: dict[str, Any]) -> dict[str, Any]:
@@ -134,7 +153,11 @@ class Run:
             while iteration < settings.iterations:
                 stops = [
                     next_stop(settings, iteration, every)
-                    for every in (settings.log_every, settings.curve_every, settings.checkpoint_every)
+                    for every in (
+                        settings.log_every,
+                        settings.curve_every,
+                        settings.checkpoint_every,
+                    )
                 ]
                 count, iteration = min(stops) - iteration, min(stops)
                 step = iteration * settings.rollout_steps
@@ -142,7 +165,9 @@ class Run:
                 sums = driver.advance(count)
                 speed = count * settings.rollout_steps / (time.perf_counter() - started)
                 row = logs.make_row(step, sums, count, speed)
-                _require_finite({name: row[name] for name in ("loss", "gradient_norm")}, step, saved)
+                _require_finite(
+                    {name: row[name] for name in ("loss", "gradient_norm")}, step, saved
+                )
                 if iteration == stops[1]:
                     variables = driver.variables()
                     row.update(self._examiner.curve_point(variables) if log else {})

@@ -82,11 +82,15 @@ def check_loss(
         if not isinstance(key, str) or key in RESERVED_METRICS:
             raise InputError(f"--loss {name} cannot name a metric {key!r}: choose another name")
         if getattr(value, "shape", None) != ():
-            raise InputError(f"--loss {name}: the metric {key!r} must be a scalar, not {_kind(value)}")
+            raise InputError(
+                f"--loss {name}: the metric {key!r} must be a scalar, not {_kind(value)}"
+            )
     if any(array.shape[:2] != (steps, batch) for array in jax.tree.leaves(prepared)):
         raise InputError(f"--loss {name}: `prepare` must return arrays of [T, B, ...]")
     if any(getattr(policy, "shape", None) != (batch, actions) for policy in policies):
-        raise InputError(f"--loss {name}: `act` and `evaluate` must return log-probabilities [B, A]")
+        raise InputError(
+            f"--loss {name}: `act` and `evaluate` must return log-probabilities [B, A]"
+        )
 
 
 def _as_loss(name: str, found: Any) -> Loss:
@@ -123,7 +127,9 @@ def _import(place: str) -> tuple[types.ModuleType, bytes]:
 
 
 def _is_own_loss(value: Any, module: types.ModuleType) -> bool:
-    return isinstance(value, Loss) or (inspect.isfunction(value) and value.__module__ == module.__name__)
+    return isinstance(value, Loss) or (
+        inspect.isfunction(value) and value.__module__ == module.__name__
+    )
 
 
 def _is_users(function: Any) -> bool:

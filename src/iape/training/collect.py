@@ -31,14 +31,12 @@ class Choice(NamedTuple):
     log_probs: Array
     values: Array
     entropy: Array
-    disagreement: Array
 
 
 class Step(NamedTuple):
     inputs: Inputs
     trajectory: Trajectory
     entropy: Array
-    disagreement: Array
     # Of the episode that ended with this step, else 0.
     episode_returns: Array
     episode_lengths: Array
@@ -59,7 +57,9 @@ class Collector:
 
     def start(self, observations: Array, levels: Array, key: Array) -> Actor:
         batch = len(levels)
-        inputs = Inputs(self._seen(observations, key), jnp.zeros(batch, jnp.int32), jnp.ones(batch, bool))
+        inputs = Inputs(
+            self._seen(observations, key), jnp.zeros(batch, jnp.int32), jnp.ones(batch, bool)
+        )
         memory = self.network.blank_memory(batch)
         return Actor(memory, inputs, levels, jnp.zeros(batch), jnp.zeros(batch, jnp.int32))
 
@@ -74,7 +74,6 @@ class Collector:
             ensemble.log_prob_of(policy, actions),
             jnp.take_along_axis(outputs.values, heads[:, None], axis=1).squeeze(1),
             ensemble.entropy(policy),
-            ensemble.disagreement(outputs.logits),
         )
 
     def absorb(
@@ -92,9 +91,7 @@ class Collector:
             behaviour_values=choice.values,
         )
         returns, lengths = actor.returns + outcome.rewards, actor.lengths + 1
-        step = Step(
-            actor.inputs, trajectory, choice.entropy, choice.disagreement, returns * done, lengths * done
-        )
+        step = Step(actor.inputs, trajectory, choice.entropy, returns * done, lengths * done)
         seen = self._seen(outcome.observations, jax.random.fold_in(key, 2 * time + 1))
         inputs = Inputs(seen, choice.actions, first=done)
         return Actor(choice.memory, inputs, outcome.levels, returns * ~done, lengths * ~done), step
@@ -122,7 +119,6 @@ class Collector:
             "episode_return": steps.episode_returns.sum(),
             "episode_length": steps.episode_lengths.sum().astype(jnp.float32),
             "entropy": steps.entropy.mean(),
-            "head_disagreement": steps.disagreement.mean(),
             "head_share": heads.mean(axis=(0, 1)),
         }
 

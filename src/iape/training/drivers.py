@@ -101,7 +101,9 @@ class HostDriver:
         self._acting_key = jax.jit(lambda progress: progress.keys()[0])
         self._choose = jax.jit(collector.choose, out_shardings=layout.split)
         self._record = jax.jit(
-            self._absorb_into, out_shardings=(layout.split, layout.split_after_time), donate_argnums=0
+            self._absorb_into,
+            out_shardings=(layout.split, layout.split_after_time),
+            donate_argnums=0,
         )
         self._learn = jax.jit(
             lambda progress, rollout: learn_from(collector, learner, progress, rollout),
@@ -159,7 +161,13 @@ class HostDriver:
         self._batch = None
 
     def _absorb_into(
-        self, steps: Step | None, actor: Actor, choice: Choice, outcome: Outcome, key: Array, time: Array
+        self,
+        steps: Step | None,
+        actor: Actor,
+        choice: Choice,
+        outcome: Outcome,
+        key: Array,
+        time: Array,
     ) -> tuple[Actor, Step]:
         actor, step = self._collector.absorb(actor, choice, outcome, key, time)
         if steps is None:

@@ -39,7 +39,9 @@ class Learner:
         variables = self.network.initial_variables(key)
         return LearnerState(variables, self.optimizer.init(variables["params"]))
 
-    def learn(self, state: LearnerState, rollout: Rollout, key: Array) -> tuple[LearnerState, Metrics]:
+    def learn(
+        self, state: LearnerState, rollout: Rollout, key: Array
+    ) -> tuple[LearnerState, Metrics]:
         rollout = self._prepare(state.variables, rollout)
         order = minibatch_order(key, len(rollout.final.levels), self.minibatch, self.passes)
         state, metrics = jax.lax.scan(
@@ -75,10 +77,14 @@ class Learner:
         if self.l2:
             total += self.l2 * optax.tree.norm(params, squared=True)
         policy = ensemble.owner(outputs.logits, trajectory.heads)
-        log_ratios = ensemble.log_prob_of(policy, trajectory.actions) - trajectory.behaviour_log_probs
+        log_ratios = (
+            ensemble.log_prob_of(policy, trajectory.actions) - trajectory.behaviour_log_probs
+        )
         metrics = {
             **{name: jnp.asarray(value, jnp.float32) for name, value in metrics.items()},
             "loss": total,
+            # One step of each sequence is sample enough, and all of them would cost 4%.
+            "head_disagreement": ensemble.disagreement(outputs.logits[0]).mean(),
             "first_ratio": jnp.exp(log_ratios).mean(),
             "first_ratio_error": jnp.abs(log_ratios).mean(),
         }

@@ -22,7 +22,8 @@ class Layout:
     def place(self, tree: Any, sharding: NamedSharding) -> Any:
         """Arrays that every process holds whole -> device arrays."""
         return jax.tree.map(
-            lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__), tree
+            lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__),
+            tree,
         )
 
     def fetch(self, tree: Any) -> Any:
@@ -33,7 +34,9 @@ class Layout:
         """Each process's own games -> arrays over all games."""
         if jax.process_count() == 1:
             return jax.device_put(tree, self.split)
-        return jax.tree.map(lambda rows: jax.make_array_from_process_local_data(self.split, rows), tree)
+        return jax.tree.map(
+            lambda rows: jax.make_array_from_process_local_data(self.split, rows), tree
+        )
 
     def own_rows(self, array: jax.Array) -> np.ndarray:
         shards = sorted(array.addressable_shards, key=lambda shard: shard.index[0].start or 0)

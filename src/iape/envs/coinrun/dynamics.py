@@ -187,7 +187,9 @@ def _slide(nearby: Nearby, x: Array, y: Array, dx: Array, dy: Array) -> tuple[Ar
     """Moves along one axis. A wall leaves the leading edge flush with the boundary that it crossed."""
 
     def flush(centre: Array, change: Array, half: float) -> Array:
-        return jnp.where(change > 0, jnp.floor(centre + half) - half, jnp.ceil(centre - half) + half)
+        return jnp.where(
+            change > 0, jnp.floor(centre + half) - half, jnp.ceil(centre - half) + half
+        )
 
     x, y = x + dx, y + dy
     probe = PROBE_SHARE * HALF_HEIGHT

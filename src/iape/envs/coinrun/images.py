@@ -86,7 +86,9 @@ def _load(folder: Path, hard: bool) -> Images:
     starts = np.cumsum([0] + [image.size for image in backgrounds[:-1]])
     nothing = np.zeros((TEXELS, TEXELS), np.uint32)
     unthemed = [sprite(name) for name in ("Tiles/lava", "Tiles/lavaTop_low", "Items/coinGold")]
-    walls = [[sprite(f"Ground/{g}/{g.lower()}{part}") for part in ("Center", "Mid")] for g in GROUNDS]
+    walls = [
+        [sprite(f"Ground/{g}/{g.lower()}{part}") for part in ("Center", "Mid")] for g in GROUNDS
+    ]
     saws = [sprite("Enemies/sawHalf"), sprite("Enemies/sawHalf_move")]
     return Images(
         np.concatenate([image.ravel() for image in backgrounds]),
@@ -94,7 +96,9 @@ def _load(folder: Path, hard: bool) -> Images:
         np.array([[nothing, *pair, *unthemed, nothing] for pair in walls]),
         np.array([nothing, *saws, *(sprite(f"Tiles/{name}") for name in CRATES)]),
         np.array([[sprite(f"Enemies/{name}{end}") for end in ("", "_move")] for name in ENEMIES]),
-        np.array([[sprite(f"Players/128x256/{p}/alien{p}_{pose}") for pose in POSES] for p in PLAYERS]),
+        np.array(
+            [[sprite(f"Players/128x256/{p}/alien{p}_{pose}") for pose in POSES] for p in PLAYERS]
+        ),
         _read(folder / "misc_assets" / "iconCircle_white.png"),
     )
 

@@ -69,7 +69,9 @@ def generate(number: Array, *, hard: bool) -> tuple[Level, Enemies]:
     columns = _write(columns, index > site.column, ground=SIZE)
     x = squads.column[:, None] + jnp.arange(world.MAX_SECTION_ENEMIES) + 0.5
     patrols = jax.vmap(partial(_patrol, columns))(squads)
-    return Level(columns, site.crate_themes, patrols, look), Enemies(x.astype(jnp.float32), squads.vx)
+    return Level(columns, site.crate_themes, patrols, look), Enemies(
+        x.astype(jnp.float32), squads.vx
+    )
 
 
 def _pick_look(outputs: Array, hard: bool) -> tuple[Look, Dice]:
@@ -79,7 +81,9 @@ def _pick_look(outputs: Array, hard: bool) -> tuple[Look, Dice]:
     dice.cursor += 2
     if not hard:
         return Look(jnp.int32(0), offset, jnp.int32(0), jnp.int32(0)), dice
-    return Look(background, offset, dice.pick(world.PLAYER_THEMES), dice.pick(world.GROUND_THEMES)), dice
+    return Look(
+        background, offset, dice.pick(world.PLAYER_THEMES), dice.pick(world.GROUND_THEMES)
+    ), dice
 
 
 def _empty_site(cursor: Array) -> Site:
@@ -88,7 +92,7 @@ def _empty_site(cursor: Array) -> Site:
     columns = Columns(
         ground, lava=zeros, island=nothing, fence=nothing, coin=nothing, saw=nothing, crates=zeros
     )
-    themes = jnp.full((SIZE, world.CRATE_STACKS, world.MAX_STACK_HEIGHT), NONE, jnp.int8)
+    themes = jnp.full((world.CRATE_STACKS, world.MAX_STACK_HEIGHT, SIZE), NONE, jnp.int8)
     return Site(columns, themes, jnp.int32(FIRST_COLUMN), jnp.int32(1), cursor)
 
 
@@ -110,7 +114,9 @@ def _add_section(
     end = site.column + width
     columns = _write(site.columns, built & (index >= site.column) & (index < end), ground=height)
     flat = Section(site.column, width, height, built & ~is_pit)
-    columns, crate_themes, flat_squad = _add_flat(dice, plan, hard, flat, columns, site.crate_themes)
+    columns, crate_themes, flat_squad = _add_flat(
+        dice, plan, hard, flat, columns, site.crate_themes
+    )
     columns, pit_squad = _add_pit(dice, plan, flat._replace(built=built & is_pit), columns)
     # A wall or the coin in the same tile hides a fence: see `tile_at`.
     columns = _write(columns, built & ((index == site.column - 1) | (index == end)), fence=height)
@@ -131,20 +137,18 @@ def _add_flat(
     columns = _write(columns, index == saw, saw=section.height)
     has_enemy = roomy & (dice.pick(10, section.built) < plan.difficulty) & hard
     enemy = spot(has_enemy)
-    squad = _pick_squad(dice, has_enemy.astype(jnp.int32), enemy, section.height, most=1)
-    for stack in range(world.CRATE_STACKS):
+    squad = _pick_squad(dice, has_enemy.astype(jnp.int32), enemy, section.height)
+    stacks = []
+    for earlier in crate_themes:
         column = spot(section.built)
         placed = section.built & (dice.pick(2, section.built) == 1)
         placed &= (column != saw) & (column != enemy)
         count = placed * (dice.pick(world.MAX_STACK_HEIGHT, placed) + 1)
-        themes = [
-            jnp.where(storey < count, dice.pick(world.CRATE_THEMES, storey < count), NONE)
-            for storey in range(world.MAX_STACK_HEIGHT)
-        ]
+        themes = dice.picks([world.CRATE_THEMES] * world.MAX_STACK_HEIGHT, count)
         columns = _write(columns, index == column, crates=jnp.maximum(columns.crates, count))
-        here = (index == column)[:, None, None] & (jnp.arange(world.CRATE_STACKS) == stack)[:, None]
-        crate_themes = jnp.where(here, jnp.array(themes, jnp.int8), crate_themes)
-    return columns, crate_themes, squad
+        here = (jnp.arange(world.MAX_STACK_HEIGHT) < count)[:, None] & (index == column)
+        stacks.append(jnp.where(here, themes[:, None].astype(jnp.int8), earlier))
+    return columns, jnp.stack(stacks), squad
 
 
 def _add_pit(dice: Dice, plan: Plan, section: Section, columns: Columns) -> tuple[Columns, Squad]:
@@ -158,7 +162,7 @@ def _add_pit(dice: Dice, plan: Plan, section: Section, columns: Columns) -> tupl
     columns = _write(columns, in_gap & (plan.hazard == LAVA_PITS), lava=depth)
     columns = _write(columns, in_gap & (plan.hazard == SAW_PITS), saw=1)
     count = jnp.where(section.built & (plan.hazard == ENEMY_PITS), gap, 0)
-    squad = _pick_squad(dice, count, start, jnp.int32(1), most=world.MAX_SECTION_ENEMIES)
+    squad = _pick_squad(dice, count, start, jnp.int32(1))
 
     has_island = section.built & (gap > 4)
     offset = dice.pick(2, has_island) + jnp.where(gap == 5, 1, 2)
@@ -168,14 +172,11 @@ def _add_pit(dice: Dice, plan: Plan, section: Section, columns: Columns) -> tupl
     return _write(columns, on_island, island=section.height - 1), squad
 
 
-def _pick_squad(dice: Dice, count: Array, column: Array, row: Array, *, most: int) -> Squad:
-    unused = [jnp.int32(0)] * (world.MAX_SECTION_ENEMIES - most)
-    directions, themes = [], []
-    for place in range(most):
-        directions.append((place < count) * (2 * dice.pick(2, place < count) - 1))
-        themes.append(dice.pick(world.ENEMY_THEMES, place < count))
-    vx = ENEMY_SPEED * jnp.array(directions + unused, jnp.float32)
-    return Squad(count, column, row, vx, jnp.array(themes + unused, jnp.int8))
+def _pick_squad(dice: Dice, count: Array, column: Array, row: Array) -> Squad:
+    picks = dice.picks([2, world.ENEMY_THEMES] * world.MAX_SECTION_ENEMIES, 2 * count)
+    directions = (jnp.arange(world.MAX_SECTION_ENEMIES) < count) * (2 * picks[::2] - 1)
+    vx = ENEMY_SPEED * directions.astype(jnp.float32)
+    return Squad(count, column, row, vx, picks[1::2].astype(jnp.int8))
 
 
 def _patrol(columns: Columns, squad: Squad) -> Patrols:

@@ -41,3 +41,9 @@ class Dice:
         output = self._outputs[self.cursor]
         self.cursor = self.cursor + jnp.asarray(when, jnp.int32)
         return (output % jnp.maximum(choices, 1).astype(jnp.uint32)).astype(jnp.int32)
+
+    def picks(self, choices: list[int], made: Array) -> Array:
+        """Several picks in a row, of which the game makes only the first `made`."""
+        outputs = self._outputs.at[self.cursor + np.arange(len(choices))].get(mode="clip")
+        self.cursor = self.cursor + made
+        return (outputs % np.array(choices, np.uint32)).astype(jnp.int32)

@@ -87,11 +87,11 @@ def _draw_tiles(canvas: Array, images: Images, game: Game, x: Array, y: Array) -
 def _draw_objects(canvas: Array, images: Images, game: Game, x: Array, y: Array) -> Array:
     indices, rows = jnp.floor(x).astype(jnp.int32), jnp.floor(y).astype(jnp.int32)[:, None]
     columns = world.columns_at(game.level.columns, indices)
-    themes = game.level.crate_themes[jnp.clip(indices, 0, SIZE - 1)].astype(jnp.int32)
+    themes = game.level.crate_themes[..., jnp.clip(indices, 0, SIZE - 1)].astype(jnp.int32)
     for stack in range(world.CRATE_STACKS):
         sprites = jnp.where((rows == columns.saw) & (stack == 0), FIRST_SAW + game.time % 2, 0)
         for storey in range(world.MAX_STACK_HEIGHT):
-            theme = themes[:, stack, storey]
+            theme = themes[stack, storey]
             here = (rows == columns.ground + storey) & (theme != world.NONE)
             sprites = jnp.where(here, FIRST_CRATE + theme, sprites)
         canvas = _over(_sample(images.objects, sprites, rows + 1 - y[:, None], x - indices), canvas)
@@ -121,7 +121,9 @@ def _draw_trails(
         # Oldest first, and within an age the last-placed enemy first.
         age, place = jnp.divmod(TRAIL_AGES * places - 1 - layer, places)
         across = (x - trails[age, :, place][band.sections]) / (2 * TRAIL_HALF_WIDTH * growth[age])
-        down = (TRAIL_RISE * age - TRAIL_DROP - band.heights) / (2 * TRAIL_HALF_HEIGHT * growth[age])
+        down = (TRAIL_RISE * age - TRAIL_DROP - band.heights) / (
+            2 * TRAIL_HALF_HEIGHT * growth[age]
+        )
         texels = _sample(faded, age, down + 0.5, across + 0.5, clip=True)
         return _over(jnp.where((place < band.counts) & (age < game.time), texels, 0), pixels)
 
@@ -155,7 +157,10 @@ def _draw_player(canvas: Array, images: Images, game: Game) -> Array:
     second_stride = player.supported & (game.time // ANIMATION_STEPS % 2 == 1)
     pose = jnp.where(player.standing, 0, 1 + second_stride)
     sprite = jnp.asarray(sprites)[player.facing_left * 1, game.level.look.player_theme, pose]
-    margins = ((rows[0], PIXELS - 1 - rows[-1]), (PLAYER_COLUMNS.start, PIXELS - PLAYER_COLUMNS.stop))
+    margins = (
+        (rows[0], PIXELS - 1 - rows[-1]),
+        (PLAYER_COLUMNS.start, PIXELS - PLAYER_COLUMNS.stop),
+    )
     return _over(jnp.pad(sprite, margins), canvas)
 
 

@@ -37,7 +37,12 @@ def spec(look: bool) -> ObservationSpec:
 
 def observe(game: Game, look: bool) -> Array:
     player = game.player
-    motion = [player.x % 1, player.y % 1, (player.vx / MAX_VX + 1) / 2, (player.vy / MAX_VY + 1) / 2]
+    motion = [
+        player.x % 1,
+        player.y % 1,
+        (player.vx / MAX_VX + 1) / 2,
+        (player.vy / MAX_VY + 1) / 2,
+    ]
     parts = [_planes(game).ravel(), _to_byte(jnp.array(motion))]
     return jnp.concatenate([*parts, _to_byte(_look(game.level.look))] if look else parts)
 
@@ -65,7 +70,9 @@ def _planes(game: Game) -> Array:
     columns, patrols = world.columns_at(game.level.columns, indices), game.level.patrols
     cover = jnp.maximum(0, 1 - jnp.abs(game.enemies.x[..., None] - (indices + 0.5)))
     cover = jnp.where(world.enemies_present(patrols)[..., None], cover, 0).sum(axis=1)
-    enemies = sum(jnp.where(rows == row, share, 0) for row, share in zip(patrols.row, cover, strict=True))
+    enemies = sum(
+        jnp.where(rows == row, share, 0) for row, share in zip(patrols.row, cover, strict=True)
+    )
     planes = [
         world.is_wall(columns, rows),
         world.is_lava(columns, rows) | (rows == columns.saw),

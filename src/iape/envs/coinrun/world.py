@@ -63,7 +63,7 @@ class Look(NamedTuple):
 
 class Level(NamedTuple):
     columns: Columns
-    crate_themes: Array  # [SIZE, CRATE_STACKS, MAX_STACK_HEIGHT]; both stacks may share a column.
+    crate_themes: Array  # [CRATE_STACKS, MAX_STACK_HEIGHT, SIZE]; both stacks may share a column.
     patrols: Patrols
     look: Look
 
@@ -91,7 +91,9 @@ def tile_at(columns: Columns, row: Array) -> Array:
     is_top = ((row == columns.ground - 1) | (row == columns.island)) & (row < SIZE - 1)
     tile = jnp.where(row == columns.fence, FENCE, AIR)
     tile = jnp.where(row == columns.coin, COIN, tile)
-    tile = jnp.where(is_lava(columns, row), jnp.where(row == columns.lava, LAVA_TOP, LAVA_BODY), tile)
+    tile = jnp.where(
+        is_lava(columns, row), jnp.where(row == columns.lava, LAVA_TOP, LAVA_BODY), tile
+    )
     return jnp.where(is_wall(columns, row), jnp.where(is_top, WALL_TOP, WALL_BODY), tile)
 
 
