@@ -16,16 +16,16 @@ class Interrupted(RunError):
     """A signal stopped the run, after a checkpoint."""
 
 
-def choose(what: str, typed: str, names: Iterable[str]) -> str:
+def choose(what: str, typed: str, names: Iterable[str], *, list_all: bool = True) -> str:
     """The name that `typed` spells, whatever its case, or an error with the nearest names."""
     by_spelling = {_plain(name): name for name in names}
     if _plain(typed) in by_spelling:
         return by_spelling[_plain(typed)]
     near = difflib.get_close_matches(_plain(typed), by_spelling)
-    hint = f"did you mean {' or '.join(by_spelling[name] for name in near)}? " if near else ""
-    raise InputError(
-        f"{what} {typed!r} is unknown: {hint}(the choices are {', '.join(by_spelling.values())})"
-    )
+    hints = [f"did you mean {' or '.join(by_spelling[name] for name in near)}?"] if near else []
+    if list_all:
+        hints.append(f"(the choices are {', '.join(by_spelling.values())})")
+    raise InputError(f"{what} {typed!r} is unknown" + (f": {' '.join(hints)}" if hints else ""))
 
 
 def _plain(name: str) -> str:

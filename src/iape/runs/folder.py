@@ -51,17 +51,21 @@ def read_config(folder: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{folder} is not a run's folder: it has no {CONFIG}")
     config = read_json(path)
+    check_format(folder, config)
+    needed = ("format_version", *TYPES, "loss_sha256", "evaluation_policy", "observation_spec")
+    for name in needed:
+        if name not in config:
+            raise InputError(f"{path} is not the config of a run: it has no {name!r}")
+    return config
+
+
+def check_format(folder: Path, config: dict[str, Any]) -> None:
     found = config.get("format_version")
     if isinstance(found, int) and found > FORMAT_VERSION:
         raise InputError(
             f"{folder} has format_version {found}, which is newer than the {FORMAT_VERSION} "
             "that this release reads: upgrade iape"
         )
-    needed = ("format_version", *TYPES, "loss_sha256", "evaluation_policy", "observation_spec")
-    for name in needed:
-        if name not in config:
-            raise InputError(f"{path} is not the config of a run: it has no {name!r}")
-    return config
 
 
 def settings_of(config: dict[str, Any]) -> Settings:

@@ -75,7 +75,7 @@ def make_settings(**given: Any) -> Settings:
 
 def read_setting(typed_name: str, given: Any) -> tuple[str, Any]:
     """A setting's proper name and value."""
-    name = choose("the setting", typed_name, TYPES)
+    name = choose("the setting", typed_name, TYPES, list_all=False)
     if name == "loss" and not isinstance(given, str):
         raise InputError(
             "make_settings takes the name of a loss; give a function as train(loss=...)"

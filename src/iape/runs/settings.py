@@ -218,8 +218,10 @@ RANGES = {
     ),
     "w_max": (1, math.inf),
 }
+THOUSANDS = r"[1-9]\d{0,2}(,\d{3})+"
 SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9}
-TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+TRUTHS = {"true": True, "yes": True, "on": True, "1": True}
+TRUTHS |= {"false": False, "no": False, "off": False, "0": False}
 
 
 def flag(name: str) -> str:
@@ -251,7 +253,7 @@ def read_value(name: str, given: Any) -> Any:
 def read_number(name: str, given: Any) -> Decimal:
     """Reads 2000000, 2e6, 2M, 2_000_000 and 2,000,000 alike."""
     text = str(given).strip().lower().replace("_", "")
-    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
+    if re.fullmatch(THOUSANDS, text):
         text = text.replace(",", "")
     match = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) ?([kmbg]?)", text)
     if not match:
@@ -266,3 +268,10 @@ def read_integer(name: str, given: Any) -> int:
     if number != int(number):
         raise InputError(f"{flag(name)} {given} is not a whole number")
     return int(number)
+
+
+def read_count(name: str, given: Any, least: int = 1) -> int:
+    number = read_integer(name, given)
+    if number < least:
+        raise InputError(f"{flag(name)} {given} must be at least {least}")
+    return number

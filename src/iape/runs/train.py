@@ -137,7 +137,8 @@ class Run:
             checkpoints.set_aside_after(path, checkpoint.step)
             if checkpoint.step < self._settings.total_steps:
                 print(f"Resuming from step {checkpoint.step}", flush=True)
-                (path / folder.SUMMARY).unlink(missing_ok=True)
+                for name in (folder.SUMMARY, results.EPISODES, results.POLICIES, results.HEADS):
+                    (path / name).unlink(missing_ok=True)
                 write_json(path / folder.CONFIG, config)
         return from_leader(state)
 
