@@ -1,4 +1,4 @@
-"""A study's figures. A method has one colour everywhere, and its variants differ in line and mark."""
+"""A study's figures. A method has one colour everywhere; its variants differ in line and mark."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -1,6 +1,6 @@
 """Many on-device games, each starting a new level as soon as its episode ends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -62,6 +62,9 @@ class DeviceBatch:
         games = Games(states, levels, games.keys, games.episodes + done)
         outcome = Outcome(rewards, done, jnp.zeros_like(done), self.observe(games), levels)
         return games, reserve, outcome
+
+    def with_tables(self, tables: Any) -> "DeviceBatch":
+        return replace(self, env=self.env.with_tables(tables))
 
     def level_of(self, key: Array, episode: Array) -> Array:
         key = jax.random.fold_in(key, episode)

@@ -28,7 +28,7 @@ class Levels(NamedTuple):
 
 
 class Environment(ABC):
-    """An on-device environment: a pure function of its level and the actions, with no random key."""
+    """An on-device environment: a pure function of its level and the actions, with no key."""
 
     num_actions: int
     spec: ObservationSpec
@@ -47,7 +47,7 @@ class Environment(ABC):
         """An array as `spec` describes it."""
 
     def tables(self) -> Any:
-        """Arrays too large to be compiled in as constants. Jitted code takes them as an argument."""
+        """Arrays too large to be compiled in as constants. Jitted code is passed them."""
         return None
 
     def with_tables(self, tables: Any) -> "Environment":

@@ -1,9 +1,12 @@
-"""One on-device game, stepped from Python."""
+"""On-device games, stepped from Python."""
+
+from typing import Any
 
 import jax
 import numpy as np
 
-from iape.envs.interface import Environment, HostStep, check_level
+from iape.envs.batching import DeviceBatch, Games, Reserve
+from iape.envs.interface import Environment, HostStep, Outcome, check_level
 
 
 class DevicePlayer:
@@ -30,3 +33,33 @@ class DevicePlayer:
 
     def close(self) -> None:
         pass
+
+
+class DeviceAsHostBatch:
+    """A batch of on-device games behind the host interface, for learners that step from Python."""
+
+    def __init__(self, batch: DeviceBatch, key: jax.Array) -> None:
+        self._batch, self._key = batch, key
+        self._tables = jax.device_put(batch.env.tables())
+        self._reset, self._step = jax.jit(self._start), jax.jit(self._advance)
+
+    def reset(self) -> tuple[np.ndarray, np.ndarray]:
+        self._games, observations = self._reset(self._tables, self._key)
+        self._reserve = self._batch.empty_reserve(self._games)
+        return np.array(observations), np.array(self._games.levels)
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        self._games, self._reserve, outcome = self._step(
+            self._tables, self._games, self._reserve, actions
+        )
+        return Outcome(*map(np.array, outcome))
+
+    def close(self) -> None:
+        pass
+
+    def _start(self, tables: Any, key: jax.Array) -> tuple[Games, jax.Array]:
+        games = self._batch.reset(key)
+        return games, self._batch.with_tables(tables).observe(games)
+
+    def _advance(self, tables: Any, *arguments: Any) -> tuple[Games, Reserve, Outcome]:
+        return self._batch.with_tables(tables).step(*arguments)

@@ -43,6 +43,8 @@ class POMDP:
         ):
             object.__setattr__(self, name, _table(name, getattr(self, name), axes, summed, sizes))
         _check_count("horizon", self.horizon)
+        if len(set(self.rewards)) < len(self.rewards):
+            raise InputError("rewards lists a value twice, and an agent could not tell them apart")
 
     @property
     def num_actions(self) -> int:
@@ -69,7 +71,7 @@ def bandit(
 
 
 class Node(NamedTuple):
-    """A place in an instance's tree. `key` is a 64-bit hash of the level and every action so far."""
+    """A place in an instance's tree. `key` is a 64-bit hash of the level and all actions so far."""
 
     key: Array
     time: Array

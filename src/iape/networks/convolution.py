@@ -1,4 +1,4 @@
-"""A 3 x 3 convolution, optionally max-pooled, whose gradient is quick inside a scan on any platform.
+"""A 3 x 3 convolution, optionally max-pooled, whose gradient is quick in a scan on any platform.
 
 Inside a loop, XLA's CPU backend runs the convolutions of a gradient 12-15 times too slowly, and
 the gradient of its max-pool is slow anywhere. So the CPU gets its own gradient, a few frames at a
@@ -96,7 +96,7 @@ def _unpool(cotangent: Array, winners: Array, height: int, width: int) -> Array:
     border = ((0, 0), (1, 1), (1, 1), (0, 0))
     cotangent, winners = jnp.pad(cotangent, border), jnp.pad(winners, border)
     count, rows, columns, channels = cotangent[:, 1:, 1:].shape
-    # Tap (i, j) of window (r, c) is cell (i % 2, j % 2) of the 2 x 2 block (r + i // 2, c + j // 2).
+    # Tap (i, j) of window (r, c) is cell (i % 2, j % 2) of 2 x 2 block (r + i // 2, c + j // 2).
     cells = [jnp.zeros((count, rows, columns, channels), cotangent.dtype)] * 4
     for index, (i, j) in enumerate(TAPS):
         top, left = 1 - i // 2, 1 - j // 2

@@ -19,7 +19,7 @@ VALUE_INITIAL_SCALE = 0.1
 
 
 class Inputs(NamedTuple):
-    """What the agent has at a step. Where `first` is set, memory and previous action are ignored."""
+    """What the agent has at a step. Where `first` is set, the past is ignored."""
 
     observations: Array
     previous_actions: Array

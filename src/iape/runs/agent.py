@@ -71,7 +71,7 @@ def _act(
 def load_agent(run: str | Path, *, loss: Any = None) -> Agent:
     """The agent at the newest good checkpoint of the run in the folder `run`.
 
-    `loss` (a name, function or `Loss`) is needed only if the run's loss has its own `evaluate` hook.
+    `loss` (a name, function or `Loss`) is needed only if the run's has its own `evaluate` hook.
     """
     path = Path(run).expanduser()
     config = folder.read_config(path)

@@ -28,7 +28,7 @@ class RunFlags(Settings):
     """A copy of Procgen's `assets` folder, for coinrun's pixels without envpool-assets."""
 
     def __post_init__(self) -> None:
-        """Checks nothing: only the flags that were typed count, and `make_settings` checks those."""
+        """Checks nothing: only the typed flags count, and `make_settings` checks those."""
 
 
 Flags = TypeVar("Flags")

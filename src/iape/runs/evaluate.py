@@ -81,7 +81,7 @@ def save_gif(
     loss: Any = None,
     images: str | Path | None = None,
 ) -> Path:
-    """Films the agent on one level, as it sees it. `pixels` shows a tile agent in the real picture."""
+    """Films the agent on one level, as it sees it. `pixels` shows the game's real picture."""
     check_level(level)
     agent = load_agent(run, loss=loss)
     settings, environment = _environment(agent, env, images)
@@ -116,8 +116,8 @@ def _environment(
         settings = dataclasses.replace(settings, env=canonical_name(name))
     elif settings.env.count(":") > 1:
         raise InputError(
-            f"this run's environment {settings.env!r} imports a module, and code that a folder names "
-            "is never run unasked: if you trust it, name it with --env"
+            f"this run's environment {settings.env!r} imports a module, and code that a folder "
+            "names is never run unasked: if you trust it, name it with --env"
         )
     env, network = make_env(settings, images), agent.network
     if (env.spec, env.num_actions) != (network.spec, network.num_actions):

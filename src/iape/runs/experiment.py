@@ -47,7 +47,7 @@ class Experiment:
 
 
 def make_loop(settings: Settings, *, loss: Any = None, images: str | Path | None = None) -> Loop:
-    """Training on an on-device environment as the pure functions `init(key)` and `iterate(state)`."""
+    """On-device training as the pure functions `init(key)` and `iterate(state)`."""
     return build(settings, loss=loss, images=images).loop()
 
 
@@ -73,7 +73,8 @@ def build(
     )
     if settings.cutout and (env.spec.picture is None or env.spec.dtype != "uint8"):
         raise InputError(
-            f"cutout (--method {settings.method}) needs uint8 pictures, and --env {settings.env} has none"
+            f"cutout (--method {settings.method}) needs uint8 pictures, "
+            f"and --env {settings.env} has none"
         )
     network = make_network(settings, env.spec, env.num_actions)
     policy = loss.act if settings.actor == "auto" else ensemble.POLICIES[settings.actor]
@@ -123,8 +124,8 @@ def _encoder(settings: Settings, spec: ObservationSpec) -> str:
         return PICTURE_ENCODERS[settings.preset] if is_picture else "dense"
     if settings.encoder != "dense" and spec.picture is None:
         raise InputError(
-            f"--encoder {settings.encoder} needs pictures, and --env {settings.env} shows arrays of "
-            f"shape {list(spec.shape)}: use --encoder dense"
+            f"--encoder {settings.encoder} needs pictures, and --env {settings.env} shows "
+            f"arrays of shape {list(spec.shape)}: use --encoder dense"
         )
     return settings.encoder
 

@@ -57,7 +57,7 @@ def describe(devices: list[Any], used: int) -> str:
 
 
 def join_hosts(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
-    """`coordinator` is process 0's HOST:PORT, or `auto` to let JAX find it on SLURM or a TPU pod."""
+    """`coordinator` is process 0's HOST:PORT, or `auto` on SLURM or a TPU pod."""
     if coordinator is None:
         if num_processes is not None or process_id is not None:
             raise InputError("--num-processes and --process-id need --coordinator HOST:PORT")
@@ -65,7 +65,8 @@ def join_hosts(coordinator: str | None, num_processes: int | None, process_id: i
         jax.distributed.initialize()
     elif num_processes is None or process_id is None or not 0 <= process_id < num_processes:
         raise InputError(
-            f"--coordinator {coordinator} needs --num-processes N and a --process-id from 0 to N - 1"
+            f"--coordinator {coordinator} needs --num-processes N "
+            "and a --process-id from 0 to N - 1"
         )
     else:
         jax.distributed.initialize(
@@ -97,8 +98,8 @@ def check_memory(
     if rollout + update > available:
         raise InputError(
             f"--num-envs {settings.num_envs} and --rollout {settings.rollout} make a rollout of "
-            f"{rollout / 1e9:,.1f} GB, and an update on --minibatch {settings.minibatch} takes about "
-            f"{update / 1e9:,.1f} GB more, but there is {available / 1e9:,.1f} GB of memory: "
+            f"{rollout / 1e9:,.1f} GB, and an update on --minibatch {settings.minibatch} takes "
+            f"about {update / 1e9:,.1f} GB more, but there is {available / 1e9:,.1f} GB of memory: "
             "lower --num-envs, --rollout or --minibatch"
         )
 

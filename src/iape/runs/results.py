@@ -105,7 +105,8 @@ class Examiner:
 
 def describe(summary: dict[str, Any]) -> str:
     lines = [
-        f"{split:<5} return {summary[split]['mean_return']:7.2f}  ({summary[split]['episodes']} episodes)"
+        f"{split:<5} return {summary[split]['mean_return']:7.2f}  "
+        f"({summary[split]['episodes']} episodes)"
         for split in ("train", "test")
     ]
     return "\n".join([*lines, f"gap          {summary['gap']:7.2f}"])

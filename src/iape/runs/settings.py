@@ -57,7 +57,7 @@ class Settings:
     test_levels: int = 500
     """The number of held-out levels."""
     test_start: int = 2_000_000_000
-    """The first held-out level. Tune with another, such as 1900M, to keep the test levels unseen."""
+    """The first held-out level. Tune with another, such as 1900M, to keep these unseen."""
 
     heads: int = 1
     """The number of policy and value heads. Level i belongs to head i mod this."""
@@ -144,7 +144,8 @@ class Settings:
             )
         if self.bandit_p_other > self.bandit_p_best:
             raise InputError(
-                f"--bandit-p-other {self.bandit_p_other} is above --bandit-p-best {self.bandit_p_best}"
+                f"--bandit-p-other {self.bandit_p_other} is above "
+                f"--bandit-p-best {self.bandit_p_best}"
             )
         if self.updates > MAX_UPDATES:
             raise InputError(f"--steps {self.steps} takes more than {MAX_UPDATES:,} updates")
@@ -159,14 +160,15 @@ class Settings:
                 )
             if levels.size * self.episodes > MAX_EVALUATED_EPISODES:
                 raise InputError(
-                    f"--{name}-levels {levels.size} with --episodes {self.episodes} is more than the "
-                    f"{MAX_EVALUATED_EPISODES:,} episodes that can be evaluated "
+                    f"--{name}-levels {levels.size} with --episodes {self.episodes} is more than "
+                    f"the {MAX_EVALUATED_EPISODES:,} episodes that can be evaluated "
                     "(for unbounded training, use --method infinite)"
                 )
         if train.start < test.stop and test.start < train.stop:
             raise InputError(
-                f"the training levels {train.start}-{train.stop - 1} (--train-start {train.start}, "
-                f"--train-levels {train.size}) overlap the test levels {test.start}-{test.stop - 1} "
+                f"the training levels {train.start}-{train.stop - 1} "
+                f"(--train-start {train.start}, --train-levels {train.size}) "
+                f"overlap the test levels {test.start}-{test.stop - 1} "
                 f"(--test-start {test.start}, --test-levels {test.size})"
             )
         if self.heads > self.drawn_range.size:

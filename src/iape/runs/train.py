@@ -1,4 +1,4 @@
-"""A run from start to finish: chunks of training, with logs, checkpoints and Ctrl-C between them."""
+"""A whole run: chunks of training, with logs, checkpoints and Ctrl-C between them."""
 
 import signal
 import sys
@@ -182,7 +182,8 @@ class Run:
                     saved = step
                 if stopping:
                     raise Interrupted(
-                        f"interrupted, with a checkpoint at step {step}: run the same command to resume"
+                        f"interrupted, with a checkpoint at step {step}: "
+                        "run the same command to resume"
                     )
         return state.progress.learner.variables
 
@@ -211,7 +212,7 @@ def _require_finite(trees: dict[str, Any], step: int, saved: int) -> None:
 
 @contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Collects the first Ctrl-C or SIGTERM, to be acted on between chunks. A second Ctrl-C acts at once."""
+    """Holds Ctrl-C and SIGTERM until the chunk ends. A second Ctrl-C acts at once."""
     received: list[int] = []
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()

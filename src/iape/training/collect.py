@@ -1,4 +1,4 @@
-"""The one collector. `choose` then `absorb` is a step, scanned on the device or driven from the host."""
+"""The one collector. `choose` then `absorb` is a step, scanned or driven from the host."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple

@@ -80,4 +80,4 @@ class Loop:
         return jax.lax.fori_loop(0, count, add, (state, zeros))
 
     def with_tables(self, tables: Any) -> "Loop":
-        return replace(self, batch=replace(self.batch, env=self.batch.env.with_tables(tables)))
+        return replace(self, batch=self.batch.with_tables(tables))

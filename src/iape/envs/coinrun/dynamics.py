@@ -184,7 +184,7 @@ def _move_player(player: Player, nearby: Nearby, ax: Array, ay: Array) -> Player
 
 
 def _slide(nearby: Nearby, x: Array, y: Array, dx: Array, dy: Array) -> tuple[Array, Array, Array]:
-    """Moves along one axis. A wall leaves the leading edge flush with the boundary that it crossed."""
+    """Moves along one axis. A wall leaves the leading edge flush with the line it crossed."""
 
     def flush(centre: Array, change: Array, half: float) -> Array:
         return jnp.where(

@@ -37,7 +37,7 @@ class Dice:
         self.cursor = cursor
 
     def pick(self, choices: Array | int, when: Array | bool = True) -> Array:
-        """The next output modulo `choices`. It is used up only `when` the game would make the pick."""
+        """The next output modulo `choices`. It is used up only `when` the game picks."""
         output = self._outputs[self.cursor]
         self.cursor = self.cursor + jnp.asarray(when, jnp.int32)
         return (output % jnp.maximum(choices, 1).astype(jnp.uint32)).astype(jnp.int32)

@@ -1,0 +1,138 @@
+"""Times iape and its peers side by side."""
+
+import multiprocessing
+import os
+import statistics
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from iape.errors import InputError, choose
+from iape.experiments.speed import cases
+from iape.experiments.speed.suites import Ratio, Suite, make_suites
+from iape.runs import cli, machine
+from iape.runs.files import write_json
+from iape.runs.presets import PRESETS, read_setting
+from iape.runs.settings import read_count
+
+Results = dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Prints medians and ratios, and saves them as JSON. Run it on a quiet machine."""
+
+    only: tuple[str, ...] = ("paper", "envs", "quick")
+    """The suites to run."""
+    preset: str | None = None
+    """paper or quick: the same as --only with that one suite."""
+    repeats: int = 5
+    """Timings of each case. The cases take turns, so that they meet the same noise."""
+    precision: str = "f32"
+    """f32 or bf16, for iape's training. The peers keep PyTorch's defaults."""
+    platform: str = "auto"
+    """cpu, gpu or tpu, which is an error if there is none; auto takes the best there is."""
+    out: Path = Path("runs/benchmark.json")
+    """The JSON file to write."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    flags = cli.parse(Flags, arguments)
+    repeats, given = (
+        read_count("repeats", flags.repeats),
+        dict([read_setting("precision", flags.precision)]),
+    )
+    only = [choose("--preset", flags.preset, PRESETS)] if flags.preset else flags.only
+    only = [choose("--only", name, Flags.only) for name in only]
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The cases share a GPU.
+    with _process() as process:  # This one must not hold the accelerator.
+        platform = process.submit(_platform, flags.platform).result()
+    suites = make_suites(platform == "cpu", given)
+    report: dict[str, Any] = {"cores": os.cpu_count(), "jax": version("jax"), "repeats": repeats}
+    flags.out.parent.mkdir(parents=True, exist_ok=True)
+    for name in only:
+        suite = suites[name]
+        # Only one process can hold a TPU, so there the cases cannot take turns.
+        turns = [[case] for case in suite.cases] if platform == "tpu" else [list(suite.cases)]
+        results = {k: v for turn in turns for k, v in _time(suite, turn, repeats, platform).items()}
+        ratios = [compare(ratio, results) for ratio in suite.ratios]
+        report[name] = {"cases": results, "ratios": ratios}
+        _show(name, results, ratios)
+        write_json(flags.out, report)
+    print(f"Saved: {flags.out}")
+
+
+def compare(ratio: Ratio, results: Results) -> dict[str, Any]:
+    row = {"title": ratio.title, "target": f"{ratio.relation} {ratio.target}"}
+    others = [name for name in ratio.to if ratio.quantity in results[name]]
+    if not others or ratio.quantity not in results[ratio.of]:
+        return {**row, "ratio": None, "against": None, "met": None}
+    quickest = max(others, key=lambda name: results[name]["steps_per_second"])
+    value = results[ratio.of][ratio.quantity] / results[quickest][ratio.quantity]
+    met = value >= ratio.target if ratio.relation == ">=" else value <= ratio.target
+    return {**row, "ratio": value, "against": quickest, "met": met}
+
+
+def _process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def _platform(asked: str) -> str:
+    return str(machine.find_devices(asked)[0].platform)
+
+
+def _time(suite: Suite, names: list[str], repeats: int, platform: str) -> Results:
+    results: Results = {}
+    with ExitStack() as stack:
+        processes = {name: stack.enter_context(_process()) for name in names}
+
+        def ask(name: str, *call: Any) -> Any:
+            try:
+                return None if name in results else processes[name].submit(*call).result()
+            except ImportError as error:
+                results[name] = {"skipped": f"{error}: install the extra `peers`"}
+            except (InputError, BrokenProcessPool, MemoryError) as error:
+                results[name] = {"skipped": str(error) or type(error).__name__}
+            return None
+
+        for name in names:
+            print(f"Starting {name}", file=sys.stderr, flush=True)
+            ask(name, cases.start, suite.cases[name], platform)
+        rounds = [
+            [ask(name, cases.ask, "steps_per_second") for name in names] for _ in range(repeats)
+        ]
+        for name, speeds in zip(names, zip(*rounds, strict=True), strict=True):
+            if totals := ask(name, cases.ask, "totals"):
+                median = statistics.median(speeds)
+                results[name] = {"steps_per_second": median, "seconds_per_step": 1 / median}
+                results[name] |= {"timings": speeds, **totals}
+    return {name: results[name] for name in names}
+
+
+def _show(suite: str, results: Results, ratios: list[dict[str, Any]]) -> None:
+    print(f"\n{suite:<16}{'Steps/s':>10}{'Compile s':>11}{'Late compiles':>15}{'Peak GB':>9}")
+    for name, row in results.items():
+        if "skipped" in row:
+            print(f"{name:<16}skipped: {row['skipped']}")
+            continue
+        print(
+            f"{name:<16}{row['steps_per_second']:10,.0f}{row['compile_seconds']:11.1f}"
+            f"{row['late_compiles']:15}{row['peak_gb']:9.2f}"
+        )
+    for row in ratios:
+        found = "not measured"
+        if row["ratio"] is not None:
+            found = (
+                f"{row['ratio']:6.2f} x {row['against']:<14} {'met' if row['met'] else 'MISSED':<6}"
+            )
+        print(f"  {row['title']:<33}{found}  (target {row['target']})", flush=True)
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,143 @@
+"""The things that are timed. Each lives in its own process, so that its peak memory is its own."""
+
+import importlib
+import resource
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from iape.envs.batching import DeviceBatch
+from iape.envs.interface import Environment, HostBatch
+from iape.envs.player import DeviceAsHostBatch
+from iape.runs import machine
+from iape.runs.experiment import build, make_env
+from iape.runs.presets import make_settings
+from iape.runs.settings import Settings
+
+COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+PEERS = ("plain_torch", "recurrent_ppo")
+
+
+class Case(NamedTuple):
+    """`kind` is iape or one of PEERS, which train, or env, which steps with random actions."""
+
+    kind: str
+    given: dict[str, Any]
+    iterations: int  # Rollouts in one timing.
+
+
+class Timer:
+    def __init__(self, case: Case, platform: str) -> None:
+        jax.config.update("jax_enable_compilation_cache", False)
+        self._compiles: list[float] = []
+        jax.monitoring.register_event_duration_secs_listener(self._note)
+        settings, self._devices = make_settings(**case.given), machine.find_devices(platform)
+        jax.config.update("jax_default_device", self._devices[0])
+        self._steps, self._iterations = case.iterations * settings.rollout_steps, case.iterations
+        self._advance: Callable[[int], Any]
+        if case.kind == "iape":
+            self._advance = _train(settings, self._devices)
+        elif case.kind == "env":
+            self._advance = _play(settings)
+        else:
+            self._advance = _train_peer(case.kind, settings, self._devices[0].platform)
+        self._advance(1)
+        self._early = len(self._compiles)
+
+    def steps_per_second(self) -> float:
+        started = time.perf_counter()
+        self._advance(self._iterations)
+        return self._steps / (time.perf_counter() - started)
+
+    def totals(self) -> dict[str, Any]:
+        unit = 1 if sys.platform == "darwin" else 1024
+        on_device = (self._devices[0].memory_stats() or {}).get("peak_bytes_in_use")
+        if "torch" in sys.modules and on_device:
+            on_device += sys.modules["torch"].cuda.max_memory_allocated()
+        return {
+            "compile_seconds": sum(self._compiles),
+            "late_compiles": len(self._compiles) - self._early,
+            "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9,
+            "peak_device_gb": on_device and on_device / 1e9,
+            "devices": machine.describe(self._devices, len(self._devices)),
+        }
+
+    def _note(self, event: str, duration_secs: float, **_: Any) -> None:
+        if event == COMPILE_EVENT:
+            self._compiles.append(duration_secs)
+
+
+_timers: list[Timer] = []  # The one that this process serves.
+
+
+def start(case: Case, platform: str) -> None:
+    _timers.append(Timer(case, platform))
+
+
+def ask(question: str) -> Any:
+    return getattr(_timers[0], question)()
+
+
+def _train(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
+    driver = build(settings).driver(machine.make_layout(settings, devices))
+    driver.load(driver.initial(settings.seed))
+    return driver.advance
+
+
+def _train_peer(name: str, settings: Settings, platform: str) -> Callable[[int], Any]:
+    experiment = build(settings)
+    trainer = importlib.import_module(f"iape.experiments.peers.{name}").Trainer(
+        experiment.settings,
+        experiment.env.spec,
+        experiment.env.num_actions,
+        _host_batch(experiment.env, settings),
+        "cuda" if platform == "gpu" else "cpu",
+    )
+    return lambda iterations: [trainer.iterate() for _ in range(iterations)]
+
+
+def _host_batch(env: Any, settings: Settings) -> HostBatch:
+    size, levels = settings.num_envs, settings.drawn_range
+    if isinstance(env, Environment):
+        return DeviceAsHostBatch(DeviceBatch(env, size, levels), jax.random.PRNGKey(0))
+    return env.batch(size, levels, np.random.SeedSequence(0))
+
+
+def _play(settings: Settings) -> Callable[[int], Any]:
+    """Every observation is made and stored, and ended games restart."""
+    env, shape = make_env(settings), (settings.rollout, settings.num_envs)
+    random = np.random.default_rng(0)
+
+    def draw() -> np.ndarray:
+        return random.integers(env.num_actions, size=shape, dtype=np.int32)
+
+    if not isinstance(env, Environment):
+        # EnvPool alone, without our reset between episodes.
+        pool = env.pool(settings.drawn_range, list(range(settings.num_envs)))  # type: ignore[attr-defined]
+        pool.reset()
+        return lambda count: [len(pool.step(actions)) for _ in range(count) for actions in draw()]
+    batch, tables = (
+        DeviceBatch(env, settings.num_envs, settings.drawn_range),
+        jax.device_put(env.tables()),
+    )
+
+    def rollout(tables: Any, games: Any, actions: jax.Array) -> Any:
+        def step(carry: Any, step_actions: jax.Array) -> Any:
+            *carry, outcome = batch.with_tables(tables).step(*carry, step_actions)
+            return carry, outcome
+
+        (games, _), outcomes = jax.lax.scan(step, [games, batch.empty_reserve(games)], actions)
+        return games, outcomes
+
+    jitted, games = jax.jit(rollout), jax.jit(batch.reset)(jax.random.PRNGKey(0))
+
+    def advance(count: int) -> None:
+        nonlocal games
+        for _ in range(count):
+            games, _ = jax.block_until_ready(jitted(tables, games, draw()))
+
+    return advance

@@ -1,0 +1,72 @@
+"""What is compared with what, and the target of each ratio."""
+
+from typing import Any, NamedTuple
+
+from iape.experiments.speed.cases import PEERS, Case
+
+
+class Ratio(NamedTuple):
+    """`quantity` of the case `of` over the same of `to`; of several, the quickest counts."""
+
+    title: str
+    quantity: str
+    of: str
+    to: tuple[str, ...]
+    relation: str
+    target: float
+
+
+class Suite(NamedTuple):
+    cases: dict[str, Case]
+    ratios: list[Ratio]
+
+
+def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
+    """`given` holds settings for the cases in which iape trains."""
+    # One minibatch a rollout: on a CPU, all 32 would take minutes at the same cost a step.
+    paper = {"preset": "paper", **({"num_envs": 8} if on_cpu else {})}
+    games = {"num_envs": 256 if on_cpu else 4096, "rollout": 32}
+    speed, time, memory = "steps_per_second", "seconds_per_step", "peak_gb"
+
+    def ours(iterations: int, **settings: Any) -> Case:
+        return Case("iape", {**given, **settings}, iterations)
+
+    return {
+        "paper": Suite(
+            {"iape": ours(1, **paper), **{peer: Case(peer, paper, 1) for peer in PEERS}},
+            [
+                Ratio("Paper's network, speed", speed, "iape", PEERS, ">=", 1.5 if on_cpu else 5),
+                Ratio("Paper's network, memory", memory, "iape", PEERS, "<=", 1),
+            ],
+        ),
+        "envs": Suite(
+            {
+                "tiles": Case("env", games, 20),
+                "pixels": Case("env", {**games, "observation": "pixels"}, 2),
+                "envpool": Case("env", {**games, "env": "procgen:coinrun"}, 2),
+            },
+            [
+                Ratio("CoinRun with tiles, speed", speed, "tiles", ("envpool",), ">=", 8),
+                Ratio("CoinRun with pixels, speed", speed, "pixels", ("envpool",), ">=", 0.5),
+            ],
+        ),
+        "quick": Suite(
+            {
+                "iape": ours(20),
+                "recurrent_ppo": Case("recurrent_ppo", {}, 5),
+                "plain_torch": Case("plain_torch", {}, 5),
+                "one head": ours(20, heads=1),
+                "unbounded": ours(20, unbounded=True),
+                "10x steps": ours(200),
+                "10x envs": ours(2, num_envs=640),
+            },
+            [
+                Ratio("Training on tiles, speed", speed, "iape", ("recurrent_ppo",), ">=", 8),
+                Ratio("10 heads, time", time, "iape", ("one head",), "<=", 1.1),
+                Ratio("Unbounded levels, time", time, "unbounded", ("iape",), "<=", 1.15),
+                Ratio("10 times the steps, memory", memory, "10x steps", ("iape",), "<=", 1.05),
+                Ratio("10 times the games, time a step", time, "10x envs", ("iape",), "<=", 1),
+                Ratio("10 times the games, memory", memory, "10x envs", ("iape",), "<=", 10),
+            ],
+        ),
+    }

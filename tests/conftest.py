@@ -1,0 +1,27 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+
+# Set before JAX loads, and inherited by subprocesses: one empty compile cache for the whole suite.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="iape-tests-")
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+
+
+def pytest_unconfigure():
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        shutil.rmtree(os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def procgen():
+    import iape
+
+    try:
+        iape.envs.make("procgen:coinrun")
+    except iape.InputError as error:
+        (pytest.fail if os.environ.get("IAPE_REQUIRE_PROCGEN") else pytest.skip)(str(error))

@@ -1,0 +1,43 @@
+"""Tiny environments whose values are known."""
+
+import jax.numpy as jnp
+
+from iape.envs.interface import Environment
+from iape.observations import ObservationSpec
+
+
+class Recall(Environment):
+    """Shows the level's parity at the first of three steps, and pays 1 for naming it at the last."""
+
+    num_actions = 2
+    spec = ObservationSpec((4,), "float32")
+    success_return = 1.0
+
+    def reset(self, level):
+        return jnp.asarray(level) % 2, jnp.int32(0)
+
+    def step(self, state, action):
+        cue, time = state
+        return (cue, time + 1), ((time == 2) & (action == cue)).astype(float), time == 2
+
+    def observe(self, state):
+        cue, time = state
+        return jnp.append(jnp.arange(3) == time, (time == 0) * (2 * cue - 1)).astype(float)
+
+
+class Countdown(Environment):
+    """Level n lasts 1 + n % 3 steps, and its last pays n. It shows the level and the time."""
+
+    num_actions = 2
+    spec = ObservationSpec((2,), "float32")
+
+    def reset(self, level):
+        return jnp.asarray(level), jnp.int32(0)
+
+    def step(self, state, action):
+        level, time = state
+        done = time >= level % 3
+        return (level, time + 1), (done * level).astype(float), done
+
+    def observe(self, state):
+        return jnp.array(state, float)

@@ -1,0 +1,148 @@
+"""Several devices, several hosts, and the platforms that are not here."""
+
+import os
+import re
+import socket
+import subprocess
+
+import jax
+import numpy as np
+import pytest
+from helpers import assert_trees_close, command, flags, one_device, run_python, tiny
+
+import iape
+from iape.runs import checkpoints, logs
+from iape.runs.experiment import build
+
+
+def on_cpus(count):
+    return {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
+
+
+@pytest.fixture(scope="module")
+def on_one(tmp_path_factory):
+    path = tmp_path_factory.mktemp("one")
+    iape.train(tiny(), path, platform="cpu")
+    return path
+
+
+def assert_same_weights(one, other):
+    found, expected = (checkpoints.newest(path).variables() for path in (one, other))
+    assert "batch_stats" in expected
+    assert_trees_close(found, expected, 1e-4)
+    losses = [np.array([row["loss"] for row in logs.read_rows(path)]) for path in (one, other)]
+    assert_trees_close(*losses, 1e-4)
+
+
+def test_four_devices_make_the_same_update_and_their_checkpoint_resumes_on_one(on_one, tmp_path):
+    printed = run_python(*command("train", *flags(steps=512, out=tmp_path))[1:], **on_cpus(4))
+    assert printed.splitlines()[0] == "Devices: 4 x cpu (cpu)"
+    iape.train(tiny(), tmp_path, platform="cpu")
+    assert_same_weights(tmp_path, on_one)
+
+
+def test_four_devices_make_the_same_update_through_the_convolutions():
+    script = """
+import jax, numpy as np, iape
+from iape.networks.encoders import ResidualBlock
+from iape.training.sharding import Layout
+block, maps = ResidualBlock(True), np.random.default_rng(0).normal(size=(8, 6, 6, 3)).astype("f")
+variables = jax.jit(block.init, static_argnums=2)(jax.random.PRNGKey(0), maps, False)
+def total(variables, maps):
+    result, statistics = block.apply(variables, maps, True, mutable=["batch_stats"])
+    return (result**3).mean(), statistics
+one, four = (
+    jax.jit(jax.grad(total, has_aux=True))(variables, jax.device_put(maps, Layout(devices).split))
+    for devices in (jax.devices()[:1], jax.devices())
+)
+print(max(np.abs(np.array(a) - np.array(b)).max() for a, b in zip(*map(jax.tree.leaves, (one, four)))))
+"""
+    assert float(run_python("-c", script, **on_cpus(4))) < 1e-4
+
+
+def on_two_hosts(arguments, outs):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    processes = [
+        subprocess.Popen(
+            [
+                *arguments,
+                f"--out={out}",
+                f"--coordinator={address}",
+                "--num-processes=2",
+                f"--process-id={i}",
+            ],
+            env={**os.environ, **on_cpus(1)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        for i, out in enumerate(outs)
+    ]
+    try:
+        printed = [process.communicate(timeout=300)[0] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0, 0], printed
+    return printed
+
+
+def test_two_hosts_resume_to_the_same_update_and_only_one_writes(on_one, tmp_path):
+    outs = tmp_path / "leader", tmp_path / "other"
+    iape.train(tiny(steps=256), outs[0], platform="cpu")
+    printed = on_two_hosts(command("train", *flags()), outs)
+    assert "on 2 hosts" in printed[0]
+    assert not outs[1].exists()
+    assert_same_weights(outs[0], on_one)
+
+
+def test_two_hosts_step_their_own_games_on_their_own_levels(tmp_path):
+    script = """
+import sys
+from iape.envs.gym import PlayerBatch
+from iape.experiments.train import main
+reset = PlayerBatch.reset
+def spy(batch):
+    observations, levels = reset(batch)
+    print("levels", *levels)
+    return observations, levels
+PlayerBatch.reset = spy
+main(sys.argv[1:])
+"""
+    arguments = [
+        command("train")[0],
+        "-c",
+        script,
+        *flags(env="gym:CartPole-v1", steps=128, train_levels=40),
+    ]
+    first, second = (
+        re.search(r"levels ([\d ]+)", text)[1].split()
+        for text in on_two_hosts(arguments, [tmp_path] * 2)
+    )
+    assert len(first) == len(second) == 4
+    assert first != second
+    assert [row["step"] for row in logs.read_rows(tmp_path)] == [128]
+
+
+@pytest.mark.parametrize(("platform", "precision"), [("tpu", "bf16"), ("cuda", "f32")])
+def test_the_whole_step_lowers_for_accelerators_with_no_host_callback(platform, precision):
+    settings = iape.make_settings(preset="paper", unbounded=True, cutout=True, precision=precision)
+    loop = iape.make_loop(settings)
+    state, tables = jax.eval_shape(loop.init, jax.random.PRNGKey(0)), loop.batch.env.tables()
+    step = jax.jit(lambda tables, state: loop.with_tables(tables).iterate(state))
+    text = jax.export.export(step, platforms=[platform])(tables, state).mlir_module()
+    assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|recv|infeed|outfeed)", text)
+    # XLA's own gradient of the max-pool, so the CPU's way was not taken.
+    assert "select_and_scatter" in text
+    assert ("bf16" in text) == (precision == "bf16")
+
+
+def test_chunks_of_any_length_share_one_compilation_and_reuse_the_states_memory():
+    driver = build(tiny()).driver(one_device())
+    driver.load(driver.initial(0))
+    before = driver._state
+    assert [driver.advance(count)["episodes"] for count in (1, 10)] == [8, 80]
+    assert driver._chunk._cache_size() == 1
+    assert all(leaf.is_deleted() for leaf in jax.tree.leaves(before.progress.learner))

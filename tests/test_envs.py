@@ -1,0 +1,132 @@
+"""The one contract, for every environment, and what is particular to the host's."""
+
+import sys
+
+import gymnasium
+import jax
+import numpy as np
+import pytest
+from helpers import one_device, run_python, tiny
+
+import iape
+from iape.envs.batching import DeviceBatch
+from iape.envs.interface import HostEnvironment, Levels
+from iape.envs.player import DeviceAsHostBatch, DevicePlayer
+from iape.envs.procgen import GAMES, GAMES_BY_MODE
+from iape.runs.experiment import build
+from iape.runs.files import read_csv
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bandit",
+        "coinrun",
+        "gym:CartPole-v1",
+        "gym:FrozenLake-v1",
+        "procgen:coinrun",
+        "procgen:jumper",
+    ],
+)
+def test_a_batch_plays_whole_episodes_of_its_levels_with_no_step_between(name, request):
+    if name.startswith("procgen"):
+        request.getfixturevalue("procgen")
+    env, levels, random = iape.envs.make(name), Levels(20, 30), np.random.default_rng(0)
+    if isinstance(env, HostEnvironment):
+        batch, player = env.batch(4, levels, np.random.SeedSequence(0)), env.player()
+    else:
+        batch = DeviceAsHostBatch(DeviceBatch(env, 4, levels), jax.random.PRNGKey(0))
+        player = DevicePlayer(env)
+    observations, current = batch.reset()
+    assert (observations.shape, observations.dtype) == ((4, *env.spec.shape), env.spec.dtype)
+    choices = [*range(env.num_actions), *([7, 8] * 8 if env.num_actions == 15 else [])]
+    actions = random.choice(choices, (400, 4)).astype(np.int32)
+    outcomes = [batch.step(row) for row in actions]
+    seen = set()
+    for game in range(4):
+        level = int(current[game])
+        assert (player.reset(level) == observations[game]).all()
+        for action, outcome in zip(actions[:, game], outcomes, strict=True):
+            step = player.step(int(action))
+            assert (step.reward, step.done, step.truncated) == tuple(
+                part[game] for part in outcome[:3]
+            )
+            expected = step.observation
+            if step.done:
+                level = int(outcome.levels[game])
+                expected = player.reset(level)
+                seen.add(level)
+            assert outcome.levels[game] == level
+            assert (outcome.observations[game] == expected).all()
+    assert len(seen) > 1
+    assert seen <= set(range(20, 50))
+
+
+def test_every_procgen_game_makes_a_few_updates(procgen):
+    settings = tiny(env="procgen:coinrun", norm="layer")
+    driver = build(settings).driver(one_device())
+    start, frames = driver.initial(0), set()
+    for game in GAMES:
+        driver._env = build(tiny(env=f"procgen:{game}")).env  # One compiled learner serves all.
+        driver.load(start)
+        assert np.isfinite(driver.advance(2)["loss"])
+        before, after = (
+            v["params"]["belief"]["recurrent"]
+            for v in (start.progress.learner.variables, driver.variables())
+        )
+        assert (before != after).any()
+        frames.add(np.asarray(driver.collect().final.inputs.observations).tobytes())
+    assert len(frames) == 16
+
+
+@pytest.mark.parametrize("mode", ["hard", "extreme", "memory"])
+def test_every_listed_procgen_mode_starts(procgen, mode):
+    for game in GAMES_BY_MODE[mode]:
+        easy, other = (iape.envs.make(f"procgen:{game}", mode=m).player() for m in ("easy", mode))
+        other.reset(3)
+        assert other.step(4).observation.shape == easy.reset(3).shape == (64, 64, 3)
+
+
+def test_the_papers_network_and_minibatch_fit_in_6_gb(procgen):
+    script = """
+import resource, sys, jax, iape
+from iape.runs.experiment import build
+from iape.training.sharding import Layout
+settings = iape.make_settings(env="procgen:coinrun", preset="paper", num_envs=8)
+assert (settings.minibatch, settings.rollout) == (8, 256)
+driver = build(settings).driver(Layout(jax.devices()[:1]))
+driver.load(driver.initial(0))
+loss = driver.advance(1)["loss"]
+print(loss, resource.getrusage(0).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+    loss, peak = map(float, run_python("-c", script).split())
+    assert np.isfinite(loss)
+    assert peak < 6e9
+
+
+def test_a_missing_envpool_or_qt_names_the_command(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "envpool", None)
+    with pytest.raises(iape.InputError, match="pip install 'envpool"):
+        iape.envs.make("procgen:maze")
+    monkeypatch.delitem(sys.modules, "envpool")
+    (tmp_path / "envpool.py").write_text("raise ImportError('libQt5Gui.so.5: cannot open')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(iape.InputError, match="apt-get install libqt5gui5"):
+        iape.envs.make("procgen:maze")
+
+
+def test_gymnasium_tells_truncation_from_termination():
+    player = iape.envs.make("gym:MountainCar-v0").player()
+    player.reset(0)
+    assert [player.step(1)[2:4] for _ in range(200)][-2:] == [(False, False), (True, True)]
+    player = iape.envs.make("gym:CartPole-v1").player()
+    assert np.allclose(player.reset(5), gymnasium.make("CartPole-v1").reset(seed=5)[0])
+    assert next(step for step in iter(lambda: player.step(1), None) if step.done).truncated is False
+
+
+def test_a_gymnasium_run_trains_resumes_and_evaluates(tmp_path):
+    iape.train(tiny(env="gym:CartPole-v1", steps=128), tmp_path)
+    summary = iape.train(tiny(env="gym:CartPole-v1", steps=256), tmp_path)
+    rows = read_csv(tmp_path / "episodes.csv")
+    assert (summary["steps"], summary["test"]["success_rate"], len(rows)) == (256, None, 11)
+    assert all(float(row["return"]) == int(row["length"]) > 5 for row in rows)

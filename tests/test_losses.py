@@ -1,0 +1,130 @@
+import jax
+import numpy as np
+import pytest
+from helpers import ROOT, assert_trees_close, tiny
+
+import iape
+from iape.losses import BUILT_IN, LossSettings, Outputs, Trajectory
+from iape.networks import Inputs
+from iape.runs.experiment import build
+from iape.training.learn import Minibatch
+
+
+def trajectory(steps, batch, **given):
+    real, whole, flags = (np.zeros((steps, batch), kind) for kind in (np.float32, np.int32, bool))
+    blank = Trajectory(whole, real, flags, flags, whole, whole, real + np.log(0.5), real)
+    return blank._replace(
+        **{name: np.reshape(value, (steps, batch)) for name, value in given.items()}
+    )
+
+
+def evaluate(name, outputs, steps, **settings):
+    loss, settings = BUILT_IN[name], LossSettings(**settings)
+
+    def total(outputs):
+        prepared = loss.prepare and loss.prepare(steps, outputs.values[-1, :, 0], settings)
+        return loss.function(outputs, steps._replace(prepared=prepared), settings)
+
+    (value, metrics), gradients = jax.jit(jax.value_and_grad(total, has_aux=True))(outputs)
+    return value, metrics, gradients
+
+
+@pytest.mark.parametrize(("name", "weight", "ratio"), [("iape", 2.0, 4.0), ("vtrace", 1.0, 1.0)])
+def test_one_step_worked_by_hand(name, weight, ratio):
+    # Head 1 owns the step and gives its action 0.8, against the actor's 0.2.
+    logits = np.log([[0.5, 0.5], [0.8, 0.2]])[None, None]
+    values = np.array([[[9.0, 1.0]], [[9.0, 2.0]]])
+    steps = trajectory(1, 1, rewards=[3.0], heads=[1], behaviour_log_probs=np.log([0.2]))
+    value, metrics, gradients = evaluate(name, Outputs(logits, values), steps, gamma=0.5)
+    target, advantage = weight * (3 + 0.5 * 2), ratio * (3 + 0.5 * 2 - 1)
+    assert value == pytest.approx(0.5 * (1 - target) ** 2 - advantage * np.log(0.8), 1e-5)
+    assert metrics["clipped_share"] == 1
+    # No gradient flows through the target or the advantage.
+    assert_trees_close(gradients.values[:, 0], np.array([[0, 1 - target], [0, 0]]), 1e-5)
+    assert_trees_close(gradients.logits[0, 0], advantage * np.array([[0, 0], [-0.2, 0.2]]), 1e-5)
+
+
+def test_ppo_clips_and_leep_adds_the_kl_from_the_link():
+    # The advantages normalise to 1 and -1, and both ratios are 1.6.
+    logits = np.broadcast_to(np.log([[0.8, 0.2], [0.2, 0.8]]), (1, 2, 2, 2))
+    outputs = Outputs(logits, np.zeros((2, 2, 2)))
+    steps = trajectory(1, 2, rewards=[3.0, 1.0])
+    ppo, metrics, _ = evaluate("ppo", outputs, steps)
+    assert metrics["policy_loss"] == pytest.approx(-(1.2 - 1.6) / 2, 1e-4)
+    assert metrics["value_error"] == pytest.approx((9 + 1) / 2)
+    leep, _, gradients = evaluate("leep", outputs, steps, leep_weight=2.0)
+    assert leep - ppo == pytest.approx(np.log(0.5 / 0.8) + np.log(0.5 / 0.2), 1e-4)
+    assert not gradients.logits[:, :, 1].any()
+
+
+def test_a_truncated_step_is_bootstrapped_and_a_terminal_one_is_not():
+    outputs = Outputs(np.zeros((2, 1, 1, 2)), np.array([0.0, 4.0, 100.0]).reshape(3, 1, 1))
+    ended = trajectory(2, 1, rewards=[1.0, 2.0], done=[False, True])
+    gradients = evaluate("iape", outputs, ended, gamma=0.5)[2]
+    assert_trees_close(gradients.values.ravel(), np.array([0 - 2, 4 - 2, 0]) / 2, 1e-6)
+    gradients = evaluate("iape", outputs, ended._replace(truncated=ended.done), gamma=0.5)[2]
+    assert_trees_close(gradients.values.ravel(), np.array([0 - 3, 0, 0]), 1e-6)
+    assert not gradients.logits[1].any()
+
+
+def test_a_head_learns_from_its_own_levels_alone_and_the_belief_from_all():
+    learner = build(tiny(heads=3, l2=0, shared_layer=False)).learner
+    variables = jax.jit(learner.network.initial_variables)(jax.random.PRNGKey(0))
+    gradient = jax.jit(jax.grad(learner.objective, has_aux=True))
+    observations = np.random.default_rng(0).normal(size=(5, 2, 2)).astype(np.float32)
+    inputs = Inputs(observations, np.zeros((5, 2), int), np.zeros((5, 2), bool))
+    for head in range(3):
+        steps = trajectory(4, 2, rewards=np.arange(8.0), heads=np.full(8, head))
+        batch = Minibatch(learner.network.blank_memory(2), inputs, steps)
+        found, (_, metrics) = gradient(variables["params"], variables, batch)
+        assert np.isfinite(metrics["loss"])  # Though two heads have no samples.
+        for part in ("policy", "value"):
+            moved = np.asarray(found[part]["own"]["kernel"]).any(axis=(1, 2))
+            assert moved.tolist() == [other == head for other in range(3)]
+        assert np.asarray(found["belief"]["recurrent"]).any()
+
+    penalised = build(tiny(heads=3, l2=0.5, shared_layer=False)).learner
+    total = jax.jit(penalised.objective)(variables["params"], variables, batch)[0]
+    squares = sum(np.sum(np.square(leaf)) for leaf in jax.tree.leaves(variables["params"]))
+    assert total - metrics["loss"] == pytest.approx(0.5 * squares, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("def losses(a, b, c): ...", "did you mean losses"),
+        ("def loss(outputs): ...", "signature"),
+        ("loss = 3", "signature"),
+        ("def loss(o, t, s): return o.values, {}", "must return a real scalar"),
+        ("def loss(o, t, s): pass", "must return a real scalar"),
+        ("def loss(o, t, s): return o.values.sum(), {'v': o.values}", "'v' must be a scalar"),
+        ("def loss(o, t, s): return o.values.sum(), {'step': 1.0}", "cannot name a metric 'step'"),
+        ("def loss(o, t, s): return o.nothing", "AttributeError"),
+        ("def loss(:", "SyntaxError"),
+    ],
+)
+def test_a_broken_loss_is_reported_before_anything_is_written(tmp_path, source, message):
+    (tmp_path / "mine.py").write_text(source)
+    with pytest.raises(iape.InputError, match=message):
+        iape.train(tiny(loss=f"{tmp_path}/mine.py:loss"), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_loss_is_found_in_a_file_or_a_module_and_hashed(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    by_file, by_module = (
+        build(tiny(loss=name)) for name in (f"{ROOT}/examples/my_loss.py:loss", "my_loss:loss")
+    )
+    assert by_file.loss_sha256 == by_module.loss_sha256
+    assert len(by_file.loss_sha256) == 64
+    assert len((ROOT / "examples/my_loss.py").read_text().splitlines()) < 30
+
+
+def test_losses_from_one_factory_have_different_hashes():
+    def weighted(weight):
+        def loss(outputs, trajectory, settings):
+            return weight * outputs.values.sum()
+
+        return loss
+
+    assert len({build(tiny(), loss=weighted(w)).loss_sha256 for w in (1.0, 2.0, 1.0)}) == 2

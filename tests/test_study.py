@@ -1,0 +1,104 @@
+import shutil
+
+import pytest
+from helpers import ROOT, flags, tiny
+from PIL import Image
+
+import iape
+from iape.experiments import evaluate, study
+from iape.runs import checkpoints, logs
+from iape.runs.cells import make_cells
+from iape.runs.files import read_csv
+
+NOT_FINITE = "def loss(outputs, trajectory, settings): return outputs.values.sum() / 0"
+
+
+def test_a_study_survives_a_failed_cell_and_skips_finished_ones(tmp_path, capsys):
+    mine, broken, out = tmp_path / "mine.py", tmp_path / "broken.py", tmp_path / "study"
+    shutil.copy(ROOT / "examples/my_loss.py", mine)
+    broken.write_text(NOT_FINITE)
+    arguments = [
+        *flags(out=out, seeds=1),
+        "--methods",
+        "iape",
+        "--loss",
+        f"{broken}:loss",
+        f"{mine}:loss",
+    ]
+
+    assert study.main([*arguments, "--dry-run"]) == 0
+    listed = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert [line[0] for line in listed] == ["0", "1"]
+    assert not out.exists()
+    bad, good = (out / line[1] for line in listed)
+
+    assert study.main(arguments) == 1
+    report = (out / "report/report.md").read_text()
+    assert "broken.py-loss-seed0: failed: the loss is not finite" in report
+    assert checkpoints.steps(bad) == [0]
+    assert "consensus_kl" in logs.read_rows(good)[0]
+    assert len(read_csv(good / "heads.csv")) == 2 * (6 + 5)
+    assert len(read_csv(out / "report/table.csv")) == 1
+
+    rows = logs.read_rows(good)
+    assert study.main([*arguments, "--cell", "1"]) == 0
+    assert "already finished" in capsys.readouterr().out
+    assert logs.read_rows(good) == rows
+    with pytest.raises(iape.InputError, match="past the last cell"):
+        study.main([*arguments, "--cell", "2"])
+    mine.write_text(mine.read_text().replace("PULL = 0.1", "PULL = 0.2"))
+    with pytest.raises(iape.InputError, match=r"source of --loss .* has changed"):
+        study.main(arguments)
+
+
+def test_the_grid_leaves_baselines_as_they_are():
+    given = {"heads": ["2,5"], "loss": ["iape", "vtrace"], "train_levels": [50, "1k"], "seed": 7}
+    cells = make_cells(["base,ppo", "iape:shared-layer=false"], 2, given)
+    settings = [cell.settings() for cell in cells]
+    assert len(cells) == len({cell.name for cell in cells}) == 2 * 2 * (2 + 1 + 4)
+    assert {(s.method, s.heads, s.loss) for s in settings} == {
+        *(("base", 1, loss) for loss in given["loss"]),
+        ("ppo", 1, "ppo"),
+        *(("iape", heads, loss) for heads in (2, 5) for loss in given["loss"]),
+    }
+    assert [s.seed for s in settings] == [7] * 14 + [8] * 14
+    assert not any(s.shared_layer for s in settings if s.method == "iape")
+
+
+def test_a_larger_study_reuses_the_folders_of_a_smaller_one():
+    small = make_cells(["base"], 1, {})
+    large = make_cells(
+        ["iape", "base"], 2, {"train_levels": [50, 500], "env": ["bandit", "coinrun"]}
+    )
+    assert {cell.name: cell.settings() for cell in large}[small[0].name] == small[0].settings()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--methods base iap", "did you mean iape"),
+        ("--methods iape:haeds=2", "did you mean heads"),
+        ("--seeds 0", "--seeds 0 must be at least 1"),
+        ("--train-levels 50,200", "one number or several"),
+        ("--methods iape --train-levels 5", "--heads 10 is more than"),
+        ("--loss iape nowhere.py:loss", "cannot be loaded"),
+    ],
+)
+def test_a_bad_study_is_refused_at_once(line, message, tmp_path):
+    with pytest.raises(iape.InputError, match=message):
+        study.main([*line.split(), "--out", str(tmp_path / "study")])
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_pixel_agent_plays_alike_on_procgen_and_can_be_filmed(procgen, tmp_path):
+    settings = tiny(env="procgen:coinrun", steps=64, norm="layer", max_episode_steps=60, episodes=2)
+    iape.train(settings, tmp_path)
+    iape.evaluate(tmp_path, env="coinrun")
+    real, ours = (
+        read_csv(path / "episodes.csv") for path in (tmp_path, *tmp_path.glob("evaluations/*"))
+    )
+    assert real == ours
+    assert len(real) == 22
+    evaluate.main([str(tmp_path), "--level", "3", "--gif", str(tmp_path / "film.gif")])
+    film = Image.open(tmp_path / "film.gif")
+    assert (film.size, film.n_frames > 10) == ((256, 256), True)
