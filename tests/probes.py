@@ -7,7 +7,7 @@ from iape.observations import ObservationSpec
 
 
 class Recall(Environment):
-    """Shows the level's parity at the first of three steps, and pays 1 for naming it at the last."""
+    """Shows the level's parity at the first of three steps, and pays 1 for naming it last."""
 
     num_actions = 2
     spec = ObservationSpec((4,), "float32")

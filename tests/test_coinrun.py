@@ -48,9 +48,7 @@ def objects_of(game):
     for stack, storey, x in np.argwhere(game.level.crate_themes >= 0):
         theme = game.level.crate_themes[stack, storey, x]
         found.append((CRATE, x + 0.5, columns.ground[x] + storey + 0.5, 0, theme))
-    for at in map(
-        tuple, np.argwhere(np.arange(world.MAX_SECTION_ENEMIES) < patrols.count[:, None])
-    ):
+    for at in map(tuple, np.argwhere(np.arange(world.MAX_SECTION_ENEMIES) < patrols.size[:, None])):
         row = patrols.row[at[0]]
         found.append(
             (ENEMY, game.enemies.x[at], row + 0.5, game.enemies.vx[at], patrols.themes[at])

@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import jax
@@ -120,12 +121,20 @@ def test_seeds_can_be_vmapped_and_each_has_its_own_order_of_levels(played):
 
 def test_start_states_are_made_only_when_a_game_needs_one():
     """XLA moves work out of a loop if it can, and then it would run at every step."""
-    batch = DeviceBatch(iape.envs.make("bandit"), 4, Levels(0, 100))
+
+    class Costly(Countdown):
+        def reset(self, level):
+            return super().reset(level + jax.numpy.sin(level).astype(int))
+
+    batch = DeviceBatch(Costly(), 4, Levels(0, 100))
     games = jax.eval_shape(batch.reset, KEY)
     step = jax.jit(batch.step).lower(games, batch.empty_reserve(games), np.zeros(4, int))
     text = step.compile().as_text()
-    assert "randint" in text
-    assert "randint" not in text[text.index("\nENTRY") :].replace("while", "")
+    blocks = dict(re.findall(r"^(?:ENTRY )?%(\S+) .*?{\n(.*?)^}", text, re.S | re.M))
+    entry = text[text.index("\nENTRY") :]
+    always_run = entry + "".join(blocks[name] for name in re.findall(r"calls=%([\w.-]+)", entry))
+    assert " sine(" in text
+    assert " sine(" not in always_run
 
 
 @pytest.mark.parametrize("test_start", [0, 1000, 1_000_000_000, 2_000_000_000, MAX_LEVEL - 999_999])

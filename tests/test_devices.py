@@ -55,7 +55,8 @@ one, four = (
     jax.jit(jax.grad(total, has_aux=True))(variables, jax.device_put(maps, Layout(devices).split))
     for devices in (jax.devices()[:1], jax.devices())
 )
-print(max(np.abs(np.array(a) - np.array(b)).max() for a, b in zip(*map(jax.tree.leaves, (one, four)))))
+pairs = zip(*map(jax.tree.leaves, jax.device_get((one, four))))
+print(max(np.abs(a - b).max() for a, b in pairs))
 """
     assert float(run_python("-c", script, **on_cpus(4))) < 1e-4
 

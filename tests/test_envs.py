@@ -99,7 +99,7 @@ driver.load(driver.initial(0))
 loss = driver.advance(1)["loss"]
 print(loss, resource.getrusage(0).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 """
-    loss, peak = map(float, run_python("-c", script).split())
+    loss, peak = map(float, run_python("-c", script, XLA_FLAGS="").split())
     assert np.isfinite(loss)
     assert peak < 6e9
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -34,7 +35,7 @@ def test_a_study_survives_a_failed_cell_and_skips_finished_ones(tmp_path, capsys
 
     assert study.main(arguments) == 1
     report = (out / "report/report.md").read_text()
-    assert "broken.py-loss-seed0: failed: the loss is not finite" in report
+    assert re.search(r"broken.py-loss-.*-seed0: failed: the loss is not finite", report)
     assert checkpoints.steps(bad) == [0]
     assert "consensus_kl" in logs.read_rows(good)[0]
     assert len(read_csv(good / "heads.csv")) == 2 * (6 + 5)

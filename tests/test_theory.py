@@ -60,7 +60,7 @@ def test_the_best_policies_by_hand():
     on_set, on_model = theory.set_reach(trees), theory.model_reach(trees.model)
     fitted = theory.best_policy(on_set, 0.5)
     assert fitted[0].tolist() == [[0, 1]]
-    # After: arm 0 paid 0 (a tie), arm 0 paid 1, arm 1 paid 0 (fits no instance), arm 1 paid 1 (a tie).
+    # After: arm 0 paid 0 (a tie), arm 0 paid 1, arm 1 paid 0 (fits neither), arm 1 paid 1 (a tie).
     assert fitted[1].tolist() == [[0.5, 0.5], [1, 0], [0.5, 0.5], [0.5, 0.5]]
     assert theory.value(on_set, fitted, 0.5) == pytest.approx(1 + 0.5 * 0.5)
     assert theory.value(on_model, fitted, 0.5) == pytest.approx(0.4 + 0.5 * 0.5)

@@ -127,10 +127,12 @@ def _play(settings: Settings) -> Callable[[int], Any]:
 
     def rollout(tables: Any, games: Any, actions: jax.Array) -> Any:
         def step(carry: Any, step_actions: jax.Array) -> Any:
-            *carry, outcome = batch.with_tables(tables).step(*carry, step_actions)
-            return carry, outcome
+            games, reserve, outcome = batch.with_tables(tables).step(
+                carry[0], carry[1], step_actions
+            )
+            return (games, reserve), outcome
 
-        (games, _), outcomes = jax.lax.scan(step, [games, batch.empty_reserve(games)], actions)
+        (games, _), outcomes = jax.lax.scan(step, (games, batch.empty_reserve(games)), actions)
         return games, outcomes
 
     jitted, games = jax.jit(rollout), jax.jit(batch.reset)(jax.random.PRNGKey(0))

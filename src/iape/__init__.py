@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from iape import envs, losses, returns
+from iape import ensemble, envs, losses, returns
 from iape.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ __all__ = [
     "InputError",
     "RunError",
     "Settings",
+    "ensemble",
     "envs",
     "evaluate",
     "load_agent",

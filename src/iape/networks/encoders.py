@@ -19,7 +19,7 @@ class Encoder(nn.Module):
     kind: str
     spec: ObservationSpec
     units: int
-    batch_norm: bool
+    norm: str
     dtype: Any
 
     @nn.compact
@@ -33,14 +33,17 @@ class Encoder(nn.Module):
                 self._impala(pictures, learning) if self.kind == "impala" else self._small(pictures)
             )
             features = jnp.concatenate([maps.reshape(len(maps), -1), rest], axis=1)
-        return self._dense(features.reshape(len(features), -1), self.units, "output")
+        features = self._dense(features.reshape(len(features), -1), self.units, "output")
+        if self.norm == "layer":
+            features = nn.LayerNorm(dtype=self.dtype, name="output_norm")(features)
+        return nn.relu(features)
 
     def _impala(self, maps: Array, learning: bool) -> Array:
         for stage, channels in enumerate(IMPALA_CHANNELS):
             maps = Convolution(channels, pool=True, name=f"stage{stage}")(maps)
             for block in range(2):
                 name = f"stage{stage}_block{block}"
-                maps = ResidualBlock(self.batch_norm, name=name)(maps, learning)
+                maps = ResidualBlock(self.norm == "batch", name=name)(maps, learning)
         return nn.relu(maps)
 
     def _small(self, maps: Array) -> Array:
@@ -51,13 +54,13 @@ class Encoder(nn.Module):
             rows, columns = maps.shape[1] // side, maps.shape[2] // side
             patches = maps.reshape(count, rows, side, columns, side * channels).swapaxes(2, 3)
             flat = patches.reshape(count * rows * columns, -1)
-            maps = self._dense(flat, SMALL_CHANNELS, f"patches{layer}")
+            maps = nn.relu(self._dense(flat, SMALL_CHANNELS, f"patches{layer}"))
             maps = maps.reshape(count, rows, columns, -1)
         return maps
 
     def _dense(self, inputs: Array, units: int, name: str) -> Array:
         initial = nn.initializers.he_normal()
-        return nn.relu(nn.Dense(units, kernel_init=initial, dtype=self.dtype, name=name)(inputs))
+        return nn.Dense(units, kernel_init=initial, dtype=self.dtype, name=name)(inputs)
 
 
 class Convolution(nn.Module):

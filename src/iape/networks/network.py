@@ -54,7 +54,7 @@ class Network(nn.Module):
             self.encoder,
             self.spec,
             self.encoder_units,
-            self.norm == "batch",
+            self.norm,
             self.dtype,
             name="encoder",
         )

@@ -44,11 +44,11 @@ class Agent:
     def act(self, state: AgentState, observation: Any, key: Array) -> tuple[AgentState, Array]:
         """The next state, and an action drawn from the policy that the run is evaluated with."""
         spec = self.network.spec
-        if jnp.shape(observation) != spec.shape:
-            raise InputError(
-                f"the agent takes observations of shape {spec.shape}, not {jnp.shape(observation)}"
-            )
         observation = jnp.asarray(observation, spec.dtype)
+        if observation.shape != spec.shape:
+            raise InputError(
+                f"the agent takes observations of shape {spec.shape}, not {observation.shape}"
+            )
         return _act(self.network, self.policy, self.variables, state, observation, key)
 
 

@@ -1,5 +1,6 @@
 """A study's grid. A cell is one run, and its name does not depend on the other cells."""
 
+import hashlib
 import itertools
 import math
 import re
@@ -82,6 +83,9 @@ def _read_entry(word: str) -> dict[str, Any]:
 
 def _name(own: dict[str, Any], seed: int) -> str:
     own, usual = dict(own), {**vars(Settings()), **METHODS[own["method"]]}
+    if "/" in own.get("loss", ""):  # A whole path could be too long for a name.
+        digest = hashlib.sha256(own["loss"].encode()).hexdigest()[:6]
+        own["loss"] = f"{own['loss'].rpartition('/')[2]}-{digest}"
     parts = [own.pop("env", usual["env"]), own.pop("method")]
     parts += [
         f"{name}={value}"

@@ -17,7 +17,7 @@ from iape.errors import InputError, RunError
 from iape.runs import folder, machine, results
 from iape.runs.agent import Agent, load_agent
 from iape.runs.experiment import make_env
-from iape.runs.settings import Settings
+from iape.runs.settings import Settings, read_value
 
 GIF_SIDE = 256
 GIF_FRAME_MILLISECONDS = 70
@@ -45,11 +45,8 @@ def evaluate(
     with jax.default_device(devices[0]):
         agent = load_agent(path, loss=loss)
         settings, environment = _environment(agent, env, images)
-        settings = dataclasses.replace(
-            settings,
-            episodes=settings.episodes if episodes is None else episodes,
-            evaluate_heads=heads,  # type: ignore[arg-type]
-        )
+        repeats = read_value("episodes", settings.episodes if episodes is None else episodes)
+        settings = dataclasses.replace(settings, episodes=repeats, evaluate_heads=heads)
         if out is not None:
             target = Path(out).expanduser()
             if (target / folder.CONFIG).exists():

@@ -80,7 +80,7 @@ def join_hosts(coordinator: str | None, num_processes: int | None, process_id: i
 
 def use_compile_cache() -> None:
     """JAX's own JAX_COMPILATION_CACHE_DIR and JAX_ENABLE_COMPILATION_CACHE take precedence."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(root / "iape" / "jax"))
 

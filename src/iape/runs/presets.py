@@ -14,20 +14,20 @@ from iape.runs.settings import TYPES, Settings, flag, read_value
 
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {
-        "steps": 4_000_000,
+        "steps": 5_000_000,
         "observation": "tiles",
         "shared_layer": True,
-        "encoder_units": 128,
-        "memory_units": 128,
+        "encoder_units": 64,
+        "memory_units": 64,
         "norm": "layer",
         "num_envs": 64,
         "rollout": 32,
-        "minibatch": 16,
-        "learning_rate": 1e-3,
+        "minibatch": 8,
+        "learning_rate": 2e-3,
         "anneal": True,
         "n": 16,
         "value_weight": 0.25,
-        "entropy_weight": 0.01,
+        "entropy_weight": 0.005,
         "curve_every": 500_000,
         "log_every": 32_768,
         "checkpoint_every": 500_000,
@@ -47,7 +47,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "ppo": {"loss": "ppo"},
 }
 
-CHOICES = {
+CHOICES: dict[str, Any] = {
     "preset": PRESETS,
     "method": METHODS,
     "mode": GAMES_BY_MODE,

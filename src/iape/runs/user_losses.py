@@ -43,7 +43,7 @@ def adopt_loss(given: Any) -> tuple[str, Loss, str]:
     function = given.function if isinstance(given, Loss) else given
     name = f"<python>:{getattr(function, '__name__', 'loss')}"
     loss = _as_loss(name, given)
-    hooks = [loss.act, loss.evaluate, *([loss.prepare] if loss.prepare else [])]
+    hooks: list[Any] = [loss.act, loss.evaluate, *([loss.prepare] if loss.prepare else [])]
     try:
         source = "".join(inspect.getsource(part) for part in (function, *hooks) if _is_users(part))
     except (OSError, TypeError) as error:

@@ -35,7 +35,7 @@ def model_and_instance(trees: Trees, gamma: float) -> Figure:
     """The paper's Figure 4, for the two-armed instance whose best path changes arm most."""
 
     def switches(single: Trees) -> int:
-        return np.count_nonzero(np.diff(np.array(best_path(single, gamma)[1:]) % 2))
+        return int(np.abs(np.diff(np.array(best_path(single, gamma)[1:]) % 2)).sum())
 
     trees = max((trees.take(np.s_[i : i + 1]) for i in range(len(trees.states[0]))), key=switches)
     figure, (left, right) = panels(2, width_ratios=(2, 3))
@@ -45,7 +45,7 @@ def model_and_instance(trees: Trees, gamma: float) -> Figure:
     left.set(xlim=(-1, 1), ylim=(-1, 1))
     _node(left, 0, 0, "s", size=900)
     for arm, side in enumerate((1, -1)):
-        arc = {"connectionstyle": f"arc3,rad={-2.2 * side}", "mutation_scale": 16}
+        arc: dict[str, Any] = {"connectionstyle": f"arc3,rad={-2.2 * side}", "mutation_scale": 16}
         left.add_patch(
             FancyArrowPatch(
                 (-0.2, 0.1 * side), (0.2, 0.1 * side), arrowstyle="-|>", color=BLACK, **arc
@@ -124,7 +124,12 @@ def learner(rows: list[dict[str, Any]]) -> Figure:
             ]
             means, lows, highs, _ = np.array(found).T
             colour, line = optima.get(agent) or (METHOD_COLOURS[agent], "-")
-            style = {"color": colour, "linestyle": line, "marker": "os^Dv"[place], "markersize": 4}
+            style: dict[str, Any] = {
+                "color": colour,
+                "linestyle": line,
+                "marker": "os^Dv"[place],
+                "markersize": 4,
+            }
             shifted = np.array(sizes) * 1.04 ** (place - 2)
             panel.errorbar(shifted, means, (means - lows, highs - means), label=agent, **style)
         _count_axis(panel, sizes, "Number of training instances")

@@ -32,7 +32,7 @@ class CoinRunGymEnv(gymnasium.Env):
         super().reset(seed=seed)
         level = (options or {}).get("level")
         if level is None:
-            level = self.np_random.integers(MAX_LEVEL + 1)
+            level = int(self.np_random.integers(MAX_LEVEL + 1))
         observation = self._player.reset(level)
         self._level = int(level)
         return observation, {"level": self._level}

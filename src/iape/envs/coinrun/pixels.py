@@ -101,12 +101,12 @@ def _draw_objects(canvas: Array, images: Images, game: Game, x: Array, y: Array)
 def _band(game: Game, x: Array, y: Array) -> Band:
     patrols = game.level.patrols
     outside = jnp.maximum(patrols.edges[:, :1] - x, x - patrols.edges[:, 1:])
-    sections = jnp.where(patrols.count[:, None] > 0, outside, jnp.inf).argmin(axis=0)
+    sections = jnp.where(patrols.size[:, None] > 0, outside, jnp.inf).argmin(axis=0)
     centres = patrols.row[sections] + 0.5
     top = jnp.ceil((y[0] - (centres + world.OBJECT_HALF_SIZE)) * (PIXELS / VIEW))
     rows = top + jnp.arange(BAND_ROWS)[:, None]
     heights = y[0] - rows * (VIEW / PIXELS) - centres
-    return Band(sections, rows.astype(jnp.int32), heights, patrols.count[sections])
+    return Band(sections, rows.astype(jnp.int32), heights, patrols.size[sections])
 
 
 def _draw_trails(

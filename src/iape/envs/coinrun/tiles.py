@@ -4,6 +4,8 @@ In order: 13 x 13 tiles around the player (top row first) with the five planes b
 position within its tile; its velocity; and the level's look, unless that is switched off.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -93,5 +95,5 @@ def _look(look: Look) -> Array:
     )
 
 
-def _to_byte(shares: Array) -> Array:
+def _to_byte(shares: Any) -> Array:
     return (jnp.clip(shares, 0, 1) * 255 + 0.5).astype(jnp.uint8)

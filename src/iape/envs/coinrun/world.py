@@ -37,7 +37,7 @@ class Columns(NamedTuple):
 class Patrols(NamedTuple):
     """Each section's enemies share a row and two turning points: [MAX_SECTIONS] each."""
 
-    count: Array
+    size: Array
     row: Array
     edges: Array  # [..., 2]: the x at which they turn, left and right.
     hard_edges: Array  # [..., 2]: whether wall body stands there, which slows them.
@@ -46,7 +46,7 @@ class Patrols(NamedTuple):
 
 
 class Enemies(NamedTuple):
-    """[MAX_SECTIONS, MAX_SECTION_ENEMIES] each. A section uses its first `count` places."""
+    """[MAX_SECTIONS, MAX_SECTION_ENEMIES] each. A section uses its first `size` places."""
 
     x: Array
     vx: Array
@@ -98,4 +98,4 @@ def tile_at(columns: Columns, row: Array) -> Array:
 
 
 def enemies_present(patrols: Patrols) -> Array:
-    return jnp.arange(MAX_SECTION_ENEMIES) < patrols.count[:, None]
+    return jnp.arange(MAX_SECTION_ENEMIES) < patrols.size[:, None]
