@@ -170,14 +170,14 @@ def test_tiles_show_the_recorded_level_around_the_player():
     for index, (y, x) in enumerate(places):
         padded = np.pad(expected["tiles"][index], 6, constant_values=world.WALL_BODY)
         view, planes = padded[y : y + 13, x : x + 13][::-1], plain[index, :845].reshape(13, 13, 5)
-        kinds = np.zeros((13, 13), int)
+        holds = np.zeros((4, 13, 13), bool)
         for kind, left, bottom, *_ in expected["objects"][index]:
             row, column = y + 6 - int(bottom), int(left) - x + 6
             if kind and 0 <= row < 13 and 0 <= column < 13:
-                kinds[row, column] = kind
+                holds[int(kind), row, column] = True
         lava = np.isin(view, (world.LAVA_BODY, world.LAVA_TOP))
         walls = np.isin(view, (world.WALL_BODY, world.WALL_TOP))
-        wanted = [walls, lava | (kinds == SAW), view == world.COIN, kinds == CRATE, kinds == ENEMY]
+        wanted = [walls, lava | holds[SAW], view == world.COIN, holds[CRATE], holds[ENEMY]]
         assert (planes == 255 * np.stack(wanted, axis=-1)).all()
         assert plain[index, 845:].tolist() == [64, 191, 128, 128]
         assert seen[index, 849:][:62].argmax() == expected["background"][index]

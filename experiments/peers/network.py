@@ -39,7 +39,8 @@ class Encoder(nn.Module):
             layers.append(nn.ReLU())
             size = height * width * channels
         output = nn.Linear(size, settings.encoder_units)
-        self.layers = nn.Sequential(*layers, nn.Flatten(), output, nn.ReLU())
+        norm = nn.LayerNorm(settings.encoder_units) if settings.norm == "layer" else nn.Identity()
+        self.layers = nn.Sequential(*layers, nn.Flatten(), output, norm, nn.ReLU())
         self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, observations: Tensor) -> Tensor:

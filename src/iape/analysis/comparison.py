@@ -39,6 +39,7 @@ class Group:
     method: str
     variant: tuple[str, ...]  # The settings that tell it from the method and from its neighbours.
     records: Mapping[int, Record]
+    usual: tuple[str, ...]  # What its neighbours mostly have, where that is not Table 3's.
 
     @property
     def label(self) -> str:

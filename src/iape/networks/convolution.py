@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-CHUNK_PIXELS = 8192
+CHUNK_PIXELS = 2048
 TAPS = [(row, column) for row in range(3) for column in range(3)]
 
 
@@ -52,16 +52,13 @@ def _backward(
     pool: bool, saved: tuple[Array, Array, Array | None], cotangent: Array
 ) -> tuple[Array, Array]:
     frames, kernel, winners = saved
-    flipped = kernel[::-1, ::-1].swapaxes(2, 3)
+    flipped = _flip(kernel)
 
     def add_chunk(total: Array, chunk: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         inputs, upstream, chunk_winners = chunk
         if pool:
             upstream = _unpool(upstream, chunk_winners, *inputs.shape[1:3])
-        gradient = jnp.einsum(
-            "nhwi,nhwo->io", _patches(inputs), upstream, preferred_element_type=jnp.float32
-        )
-        return total + gradient.reshape(kernel.shape), convolve_plainly(upstream, flipped)
+        return total + _kernel_gradient(inputs, upstream), convolve_plainly(upstream, flipped)
 
     size = _chunk_size(frames)
     chunks = jax.tree.map(lambda array: _chunk(array, size), (frames, cotangent, winners))
@@ -72,10 +69,25 @@ def _backward(
 _convolve_cpu.defvjp(_forward, _backward)
 
 
-def _patches(frames: Array) -> Array:
-    _, height, width, _ = frames.shape
-    padded = jnp.pad(frames, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    return jnp.concatenate([padded[:, i : i + height, j : j + width] for i, j in TAPS], axis=-1)
+def _kernel_gradient(frames: Array, upstream: Array) -> Array:
+    """One matrix product. Shifting one side across and the other down copies 3 + 3 times, not 9."""
+    _, height, width, channels = frames.shape
+    if channels < upstream.shape[-1]:  # It is symmetric, and the thinner side is cheaper to turn.
+        return _flip(_kernel_gradient(upstream, frames))
+    frames = jnp.pad(frames, ((0, 0), (0, 0), (1, 1), (0, 0)))
+    across = jnp.concatenate([frames[:, :, j : j + width] for j in range(3)], axis=-1)
+    upstream = jnp.pad(upstream.transpose(3, 0, 1, 2), ((0, 0), (0, 0), (1, 1), (0, 0)))
+    down = jnp.concatenate([upstream[:, :, 2 - i : 2 - i + height] for i in range(3)])
+    product = jnp.matmul(
+        down.reshape(len(down), -1),
+        across.reshape(-1, 3 * channels),
+        preferred_element_type=jnp.float32,
+    )
+    return product.reshape(3, -1, 3, channels).transpose(0, 2, 3, 1)
+
+
+def _flip(kernel: Array) -> Array:
+    return kernel[::-1, ::-1].swapaxes(2, 3)
 
 
 def _pool(frames: Array) -> tuple[Array, Array]:

@@ -120,25 +120,25 @@ def _played(rows: list[dict[str, str]]) -> Played:
 
 def _groups(agents: list[dict[int, Run]]) -> list[Group]:
     """Labels each agent with what sets it apart from its method and from the other agents."""
-    settings = [next(iter(seeds.values())).settings for seeds in agents]
-    varying = [
-        name
-        for name in TYPES
-        if name not in {"method", "passes", *BOOKKEEPING, *METHOD_SETTINGS}
-        and len({own[name] for own in settings}) > 1
-    ]
+    settings, table_3 = [next(iter(seeds.values())).settings for seeds in agents], vars(Settings())
+    skipped = {"method", "passes", *BOOKKEEPING, *METHOD_SETTINGS, *Condition._fields}
+    common = {n: _commonest([own[n] for own in settings]) for n in TYPES if n not in skipped}
+    unsaid = _spell(common, [n for n in common if common[n] not in (None, table_3[n])])
     groups = []
     for own, seeds in zip(settings, agents, strict=True):
-        usual = {**vars(Settings()), **METHODS.get(own["method"], {})}
+        usual = {**table_3, **METHODS.get(own["method"], {}), **common}
         usual["passes"] = BUILT_IN[own["loss"]].passes if own["loss"] in BUILT_IN else 1
-        usual |= {name: _commonest([other[name] for other in settings]) for name in varying}
-        shown = [n for n in sorted({"passes", *METHOD_SETTINGS, *varying}) if own[n] != usual[n]]
+        shown = [n for n in sorted({"passes", *METHOD_SETTINGS, *common}) if own[n] != usual[n]]
         if len({other["loss_sha256"] for other in settings if other["loss"] == own["loss"]}) > 1:
             shown.append("loss_sha256")
-        variant = tuple(f"{flag(name)[2:]}={own[name]}" for name in shown)
-        groups.append(Group(own["method"], variant, {s: seeds[s].record for s in sorted(seeds)}))
+        records = {seed: seeds[seed].record for seed in sorted(seeds)}
+        groups.append(Group(own["method"], _spell(own, shown), records, unsaid))
     order = {method: place for place, method in enumerate(METHODS)}
     return sorted(groups, key=lambda group: (order.get(group.method, len(order)), group.variant))
+
+
+def _spell(settings: dict[str, Any], names: list[str]) -> tuple[str, ...]:
+    return tuple(f"{flag(name)[2:]}={settings[name]}" for name in names)
 
 
 def _commonest(values: list[Any]) -> Any:

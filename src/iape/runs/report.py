@@ -162,6 +162,9 @@ def _over_games(
 def _notes(table: Table, groups: list[Group]) -> list[str]:
     columns, methods = table.columns, [group.method for group in groups]
     notes = [text for name, text in DEFINITIONS.items() if name in columns]
+    if groups[0].usual:
+        usual = markdown_text(", ".join(groups[0].usual))
+        notes.append(f"Unless a label says otherwise, these differ from the paper's: {usual}.")
     few = [markdown_text(g.label) for g in groups if len(g.records) < statistics.MIN_SEEDS]
     if few:
         notes.append(

@@ -74,7 +74,7 @@ class Settings:
     memory_units: int = 256
     """The width of the LSTM."""
     norm: str = "batch"
-    """batch (in the residual blocks and before the heads), layer (before the heads) or none."""
+    """batch (in the residual blocks and before the heads), layer (around the LSTM) or none."""
     precision: str = "f32"
     """f32, or bf16 for the products in the encoder and the LSTM."""
     cutout: bool = False

@@ -49,6 +49,7 @@ class DeviceDriver:
             lambda tables, state, count: loop.with_tables(tables).chunk(state, count),
             out_shardings=(self._shardings, layout.whole),
             donate_argnums=1,
+            compiler_options=layout.compiler_options,
         )
 
     def initial(self, seed: int) -> TrainState:
@@ -109,6 +110,7 @@ class HostDriver:
             lambda progress, rollout: learn_from(collector, learner, progress, rollout),
             out_shardings=layout.whole,
             donate_argnums=0,
+            compiler_options=layout.compiler_options,
         )
 
     def initial(self, seed: int) -> TrainState:

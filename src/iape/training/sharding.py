@@ -8,6 +8,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+CPU_OPTIONS = {"xla_cpu_enable_concurrency_optimized_scheduler": False}
+
 
 class Layout:
     def __init__(self, devices: Sequence[Any]) -> None:
@@ -17,6 +19,9 @@ class Layout:
         self.whole = NamedSharding(mesh, PartitionSpec())
         self.split = NamedSharding(mesh, PartitionSpec("games"))
         self.split_after_time = NamedSharding(mesh, PartitionSpec(None, "games"))
+        # The CPU's default order of work keeps twice the activations alive, and is no quicker.
+        on_cpu = self.devices[0].platform == "cpu"
+        self.compiler_options = CPU_OPTIONS if on_cpu else None
         self._gather = jax.jit(lambda tree: tree, out_shardings=self.whole)
 
     def place(self, tree: Any, sharding: NamedSharding) -> Any:
