@@ -107,6 +107,11 @@ def test_bad_input_gets_one_sentence_and_writes_nothing(line, message, tmp_path,
     assert not any(tmp_path.iterdir())
 
 
+def test_a_name_is_checked_however_the_settings_were_made():
+    with pytest.raises(iape.InputError, match="did you mean batch"):
+        build(dataclasses.replace(tiny(), norm="bacth"))
+
+
 def test_a_folder_of_other_things_is_left_alone(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
     with pytest.raises(iape.InputError, match="not empty and holds no run"):

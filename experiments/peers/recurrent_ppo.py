@@ -90,6 +90,7 @@ class Trainer:
                 "features_extractor_kwargs": {"settings": settings, "spec": spec},
                 "normalize_images": False,
                 "net_arch": [],
+                "ortho_init": False,  # It cannot write to channels-last weights.
                 "lstm_hidden_size": settings.memory_units,
                 "shared_lstm": True,
                 "enable_critic_lstm": False,

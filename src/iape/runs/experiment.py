@@ -15,7 +15,7 @@ from iape.errors import InputError
 from iape.losses import Loss, LossSettings
 from iape.networks import Network
 from iape.observations import ObservationSpec
-from iape.runs.presets import PICTURE_ENCODERS
+from iape.runs.presets import CHOICES, PICTURE_ENCODERS, read_setting
 from iape.runs.settings import Settings
 from iape.runs.user_losses import adopt_loss, check_loss, load_loss
 from iape.training.collect import Collector
@@ -59,6 +59,10 @@ def build(
     env: Environment | HostEnvironment | None = None,
 ) -> Experiment:
     """Checks all that the settings alone cannot show. Compiles nothing and writes nothing."""
+    # `dataclasses.replace` does not check names, and a misspelt one must not pass as a default.
+    settings = dataclasses.replace(
+        settings, **dict(read_setting(name, getattr(settings, name)) for name in CHOICES)
+    )
     env = env or make_env(settings, images)
     digest: str | None
     if loss is None:

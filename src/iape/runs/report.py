@@ -1,5 +1,6 @@
 """A study's report, from its saved files alone."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -30,6 +31,7 @@ DEFINITIONS = {
     "spread is the interquartile range over levels.",
 }
 BOXES = "Boxes and bars span the quartiles over levels, and whiskers the 5th to 95th percentiles."
+OWN_FILES = r"(curves|figure[56]|gap)(-\d+)?\.(png|pdf)|(table|heads|games)\.(csv|tex)"
 Conditions = dict[Condition, list[Group]]
 
 
@@ -56,6 +58,9 @@ class Report:
 
     def write(self, left_out: dict[str, str]) -> None:
         conditions = self._conditions
+        for path in self._target.iterdir():  # An earlier report's, which this one may not remake.
+            if re.fullmatch(OWN_FILES, path.name):
+                path.unlink()
         self._blocks.append(INTRODUCTION if conditions else "No run has finished.")
         if len({(key.test_start, key.test_levels) for key in conditions}) > 1:
             self._blocks.append(

@@ -16,11 +16,13 @@ MAX_UPDATES = 2**31 - 1
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The defaults written here are Table 3's; a preset and a method change them."""
+    """The defaults written here are Table 3's. Make one with `make_settings`, which applies the
+    preset and the method: here their names are only labels.
+    """
 
     env: str = "coinrun"
     """coinrun, bandit, procgen:GAME or gym:ID."""
-    method: str = "iape"
+    method: str = "base"
     """base, l2, l2-cutout, iape, ensemble, infinite or ppo."""
     preset: str = "paper"
     """quick, or paper (Table 3). A flag overrides the method, which overrides the preset."""

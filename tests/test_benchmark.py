@@ -1,0 +1,60 @@
+"""That the benchmark compares like with like. Nothing here asserts a time."""
+
+import math
+
+import jax
+import numpy as np
+import pytest
+from helpers import TINY, run_python, tiny
+
+import iape
+from iape.experiments.benchmark import compare
+from iape.experiments.speed.suites import Ratio
+from iape.runs.experiment import build
+
+
+def test_a_ratio_is_against_the_quicker_peer_and_never_against_a_skipped_one():
+    results = {
+        "iape": {"steps_per_second": 6, "peak_gb": 3},
+        "quick": {"steps_per_second": 4, "peak_gb": 2},
+        "slow": {"steps_per_second": 1, "peak_gb": 9},
+        "absent": {"skipped": "no torch"},
+    }
+    ratio = Ratio("", "peak_gb", "iape", ("slow", "quick", "absent"), "<=", 1)
+    found = compare(ratio, results)
+    assert (found["ratio"], found["against"], found["met"]) == (1.5, "quick", False)
+    assert compare(ratio._replace(to=("absent",)), results)["met"] is None
+
+
+@pytest.mark.parametrize("preset", ["paper", "quick"])
+def test_the_peers_network_has_as_many_weights_as_ours(preset):
+    pytest.importorskip("torch", reason="needs the extra `peers`")
+    from iape.experiments.peers.network import Network
+
+    experiment = build(iape.make_settings(preset=preset))
+    ours = jax.eval_shape(experiment.learner.network.initial_variables, jax.random.PRNGKey(0))
+    theirs = Network(experiment.settings, experiment.env.spec, 15)
+    second_lstm_bias = 4 * experiment.settings.memory_units
+    count = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(ours["params"]))
+    assert sum(weights.numel() for weights in theirs.parameters()) == count + second_lstm_bias
+
+
+def test_the_peers_targets_are_ours():
+    torch = pytest.importorskip("torch", reason="needs the extra `peers`")
+    from iape.experiments.peers.plain_torch import clipped_iw_returns
+
+    rewards, log_ratios, values = np.random.default_rng(0).normal(size=(3, 9))
+    inputs = rewards[1:], 0.9 * (np.arange(8) != 3), log_ratios[1:], values
+    theirs = clipped_iw_returns(*(torch.tensor(part)[:, None] for part in inputs), tiny(n=3))
+    ours = iape.returns.clipped_iw_returns(*inputs, n=3, w_min=0.5, w_max=2)
+    np.testing.assert_allclose(theirs[:, 0], ours, rtol=1e-4)
+
+
+def test_a_case_counts_compilations_and_has_none_after_its_first_chunk():
+    script = f"""
+from iape.experiments.speed import cases
+timer = cases.Timer(cases.Case("env", {TINY}, 10), "cpu")
+timer.steps_per_second()
+print(timer.totals()["late_compiles"], timer.totals()["compile_seconds"] > 0)
+"""
+    assert run_python("-c", script).split() == ["0", "True"]
