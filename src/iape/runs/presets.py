@@ -14,7 +14,7 @@ from iape.runs.settings import TYPES, Settings, flag, read_value
 
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {
-        "steps": 5_000_000,
+        "steps": 4_000_000,
         "observation": "tiles",
         "shared_layer": True,
         "encoder_units": 64,
