@@ -55,10 +55,10 @@ def learning_curves(groups: list[Group], styles: Styles) -> Figure:
 
 def distributions(groups: list[Group], styles: Styles, split: str) -> Figure:
     """The paper's Figure 5 (train) or 6 (test): the levels of all seeds, pooled."""
-    figure, (times, divergences, policies) = panels(3)
+    figure, (times, divergences, policies) = panels(3, width_ratios=(2, 2, 4))
     figure.suptitle(SPLIT_NAMES[split])
     _boxes(times, groups, styles, [comparison.time_differences(g, groups, split) for g in groups])
-    times.set(title="a) Time to reward against base", xlabel="Steps (positive is slower)")
+    times.set(title="a) Time to reward, less base's", xlabel="Steps (positive is slower)")
     times.axvline(0, color=GREY, linewidth=1)
     _boxes(divergences, groups, styles, [comparison.divergences(g, groups, split) for g in groups])
     divergences.set(title="b) KL to infinite", xlabel="KL(infinite || agent), nats")
