@@ -42,7 +42,7 @@ class Timer:
         if case.kind == "iape":
             self._advance = _train(settings, self._devices)
         elif case.kind == "env":
-            self._advance = _play(settings)
+            self._advance = _play(settings, self._devices)
         else:
             self._advance = _train_peer(case.kind, settings, self._devices[0].platform)
         self._advance(1)
@@ -107,7 +107,7 @@ def _host_batch(env: Any, settings: Settings) -> HostBatch:
     return env.batch(size, levels, np.random.SeedSequence(0))
 
 
-def _play(settings: Settings) -> Callable[[int], Any]:
+def _play(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
     """Every observation is made and stored, and ended games restart."""
     env, shape = make_env(settings), (settings.rollout, settings.num_envs)
     random = np.random.default_rng(0)
@@ -120,10 +120,9 @@ def _play(settings: Settings) -> Callable[[int], Any]:
         pool = env.pool(settings.drawn_range, list(range(settings.num_envs)))  # type: ignore[attr-defined]
         pool.reset()
         return lambda count: [len(pool.step(actions)) for _ in range(count) for actions in draw()]
-    batch, tables = (
-        DeviceBatch(env, settings.num_envs, settings.drawn_range),
-        jax.device_put(env.tables()),
-    )
+    layout = machine.make_layout(settings, devices)
+    batch = DeviceBatch(env, settings.num_envs, settings.drawn_range)
+    tables = layout.place(env.tables(), layout.whole)
 
     def rollout(tables: Any, games: Any, actions: jax.Array) -> Any:
         def step(carry: Any, step_actions: jax.Array) -> Any:
@@ -135,7 +134,8 @@ def _play(settings: Settings) -> Callable[[int], Any]:
         (games, _), outcomes = jax.lax.scan(step, (games, batch.empty_reserve(games)), actions)
         return games, outcomes
 
-    jitted, games = jax.jit(rollout), jax.jit(batch.reset)(jax.random.PRNGKey(0))
+    jitted = jax.jit(rollout, out_shardings=(layout.split, layout.split_after_time))
+    games = jax.jit(batch.reset, out_shardings=layout.split)(jax.random.PRNGKey(0))
 
     def advance(count: int) -> None:
         nonlocal games

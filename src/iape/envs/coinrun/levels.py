@@ -189,7 +189,7 @@ def _patrol(columns: Columns, squad: Squad) -> Patrols:
         squad.size,
         squad.row,
         edges=jnp.array([left + 1, right], jnp.float32),
-        hard_edges=tiles[jnp.array([left, right])] == world.WALL_BODY,
+        hard_edges=jnp.array([tiles[left], tiles[right]], jnp.int32) == world.WALL_BODY,
         crate_by_edge=world.is_crate(columns, squad.row)[jnp.array([left + 2, right - 2])],
         themes=squad.themes,
     )
