@@ -13,7 +13,7 @@ from gymnasium.utils.env_checker import check_env
 from helpers import FIXTURES
 
 import iape
-from iape.envs.coinrun import layouts, tiles, world
+from iape.envs.coinrun import layouts, pixels, tiles, world
 from iape.envs.interface import MAX_LEVEL, Levels
 
 RECORDINGS = Path(os.environ.get("IAPE_RECORDINGS", FIXTURES / "coinrun"))
@@ -108,6 +108,29 @@ def test_episodes_and_frames_equal_the_recordings(mode):
     assert np.mean(same) >= 0.998
     assert len(errors) == len(frames["rgb"])
     assert np.mean(errors) <= 0.1
+
+
+def test_tiles_bleed_only_at_the_seams_that_are_drawn():
+    centres = np.linspace(0, 64, 20_001, dtype=np.float32)[:, None] + pixels.OFFSETS
+    bleeds = np.floor(centres - pixels.TILE_BLEED) < np.floor(centres + pixels.TILE_BLEED)
+    assert set(bleeds.sum(axis=1)) == {2, 3}
+    np.put_along_axis(bleeds, np.asarray(jax.vmap(pixels._seams)(centres)), False, axis=1)
+    assert not bleeds.any()
+
+
+def test_trails_of_every_age_fit_the_rows_that_are_drawn():
+    ages = np.arange(pixels.TRAIL_AGES)
+    centres = pixels.TRAIL_RISE * ages - pixels.TRAIL_DROP
+    reach = pixels.TRAIL_HALF_HEIGHT * pixels.TRAIL_GROWTH**ages
+    assert (centres + reach).max() < pixels.TRAIL_HIGHEST
+    assert (centres - reach).min() > pixels.TRAIL_HIGHEST - pixels.TRAIL_ROWS * 13 / 64
+
+
+def test_a_step_keeps_the_types_of_a_reset_so_that_a_loop_compiles_once():
+    env = iape.envs.make("coinrun")
+    state = jax.eval_shape(env.reset, 0)
+    assert not any(leaf.weak_type for leaf in jax.tree.leaves(state))
+    assert jax.eval_shape(env.step, state, 0)[0] == state
 
 
 def pixel_tolerance():

@@ -137,6 +137,7 @@ def test_the_whole_step_lowers_for_accelerators_with_no_host_callback(platform, 
     assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|recv|infeed|outfeed)", text)
     # XLA's own gradient of the max-pool, so the CPU's way was not taken.
     assert "select_and_scatter" in text
+    assert "optimization_barrier" not in text
     assert ("bf16" in text) == (precision == "bf16")
 
 

@@ -33,10 +33,15 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
 
     return {
         "paper": Suite(
-            {"iape": ours(1, **paper), **{peer: Case(peer, paper, 1) for peer in PEERS}},
+            {
+                "iape": ours(2, **paper),
+                **{peer: Case(peer, paper, 2) for peer in PEERS},
+                "one head": ours(2, **paper, heads=1),
+            },
             [
                 Ratio("Paper's network, speed", speed, "iape", PEERS, ">=", 1.5 if on_cpu else 5),
                 Ratio("Paper's network, memory", memory, "iape", PEERS, "<=", 1),
+                Ratio("10 heads, time", time, "iape", ("one head",), "<=", 1.1),
             ],
         ),
         "envs": Suite(
