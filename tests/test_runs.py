@@ -86,6 +86,16 @@ def test_evaluate_repeats_the_results_and_takes_more_episodes(run, finished):
         iape.evaluate(run, env="gym:CartPole-v1")
 
 
+def test_unfinished_weights_are_never_used_silently(run, finished, capsys):
+    iape.load_agent(run)
+    assert "unfinished" not in capsys.readouterr().err
+    shutil.rmtree(run / "checkpoints" / "640")
+    iape.evaluate(run)
+    assert "unfinished: its weights are from step 512 of 640" in capsys.readouterr().err
+    assert read_json(run / "evaluations" / "bandit-step512" / "summary.json")["steps"] == 512
+    assert (run / "summary.json").read_bytes() == (finished / "summary.json").read_bytes()
+
+
 def test_raising_the_steps_extends_a_run(finished, tmp_path):
     iape.train(tiny(steps=256), tmp_path)
     iape.train(tiny(), tmp_path)

@@ -1,5 +1,6 @@
 """A trained agent, loaded from its folder without running any code that the folder names."""
 
+import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -82,6 +83,12 @@ def load_agent(run: str | Path, *, loss: Any = None) -> Agent:
     network = make_network(settings, spec, config["num_actions"])
     policy = _policy(config, loss)
     checkpoint = checkpoints.newest(path)
+    if checkpoint.step < settings.total_steps:
+        print(
+            f"warning: this run is unfinished: its weights are from step {checkpoint.step:,} "
+            f"of {settings.total_steps:,}",
+            file=sys.stderr,
+        )
     return Agent(settings, checkpoint.step, network, policy, jax.device_put(checkpoint.variables()))
 
 
