@@ -31,7 +31,8 @@ def test_a_task_that_needs_memory_is_solved_with_the_right_values(changes):
         "encoder_units": 16,
         "memory_units": 16,
     }
-    rates = {"gamma": 0.8, "learning_rate": 1e-2, "anneal": True, "entropy_weight": 0.01}
+    # At 1e-2 some seeds settle on one action before they find the cue, and rounding decides which.
+    rates = {"gamma": 0.8, "learning_rate": 3e-3, "anneal": True, "entropy_weight": 0.01}
     experiment = build(tiny(**{**sizes, **rates, "norm": "layer", **changes}), env=Recall())
     loop, network = experiment.loop(), experiment.learner.network
     cues = np.array([0, 1])
