@@ -1,22 +1,20 @@
 """CoinRun against recordings of the real engine, and against EnvPool."""
 
 import functools
-import os
-from importlib.metadata import version
-from pathlib import Path
+import re
 
 import gymnasium
 import jax
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import FIXTURES
+from helpers import pixel_tolerance, recordings
 
 import iape
-from iape.envs.coinrun import layouts, pixels, tiles, world
+from iape.envs.games.coinrun import pixels, world
 from iape.envs.interface import MAX_LEVEL, Levels
 
-RECORDINGS = Path(os.environ.get("IAPE_RECORDINGS", FIXTURES / "coinrun"))
+RECORDINGS = recordings("coinrun")
 WIDTH = 50
 SAW, ENEMY, CRATE = 1, 2, 3
 both_modes = pytest.mark.parametrize("mode", ["easy", "hard"])
@@ -133,11 +131,6 @@ def test_a_step_keeps_the_types_of_a_reset_so_that_a_loop_compiles_once():
     assert jax.eval_shape(env.step, state, 0)[0] == state
 
 
-def pixel_tolerance():
-    # Later builds draw with their own rasteriser in place of Qt's, about 2.7 of 255 away.
-    return 0.1 if version("envpool") == "1.2.5" else 8
-
-
 @both_modes
 def test_fresh_levels_side_by_side_with_envpool(procgen, mode):
     random, game = np.random.default_rng(7), game_of(mode)
@@ -178,13 +171,14 @@ def test_the_painted_velocity_is_envpools(procgen):
 
 def test_tiles_show_the_recorded_level_around_the_player():
     expected = recorded("levels", "hard")
-    games = game_of("hard").reset(expected["level"][:WIDTH]).game
+    states = game_of("hard").reset(expected["level"][:WIDTH])
+    games = states.game
     places = np.argwhere(expected["tiles"][:WIDTH] == world.COIN)[:, 1:] - [0, 5]
     player = games.player._replace(x=places[:, 1] + 0.25, y=places[:, 0] + 0.75)
     seen, plain = (
         np.asarray(
-            jax.jit(jax.vmap(functools.partial(tiles.observe, look=look)))(
-                games._replace(player=player)
+            jax.jit(jax.vmap(iape.envs.make("coinrun", mode="hard", look=look).observe))(
+                states._replace(game=games._replace(player=player))
             )
         )
         for look in (True, False)
@@ -212,7 +206,7 @@ def test_equal_layouts_are_those_with_equal_recorded_tiles_and_objects():
         (grid.tobytes(), frozenset(map(tuple, objects[:, :3])))
         for grid, objects in zip(expected["tiles"], expected["objects"], strict=True)
     ]
-    found = layouts.fingerprints(expected["level"], "hard")
+    found = iape.envs.make("coinrun", mode="hard").fingerprints(expected["level"])
     assert len(set(keys)) < len(keys)
     assert [found.index(one) for one in found] == [keys.index(one) for one in keys]
 
@@ -242,3 +236,25 @@ def test_an_unknown_mode_and_missing_images_are_named(tmp_path, monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(iape.InputError, match="pip install envpool-assets"):
         iape.envs.make("coinrun", observation="pixels")
+
+
+@pytest.mark.parametrize("name", ["coinrun", "heist"])
+def test_no_step_divides_by_anything_but_a_power_of_two(name):
+    """A GPU's division is approximate, and the last bit changes episodes."""
+    env = iape.envs.make(name)
+    text = str(jax.make_jaxpr(env.step)(jax.eval_shape(env.reset, 0), 0))
+    divisors = re.findall(r":f32\[[\d,]*\] = div \S+ ([^:\s]+)", text)
+    assert set(divisors) <= {"4.0"}
+    assert divisors or name == "heist"
+
+
+def test_centred_tiles_are_the_grids_when_the_player_is_in_the_middle_of_a_tile():
+    states = game_of("hard").reset(np.arange(WIDTH))
+    player = states.game.player._replace(x=np.full(WIDTH, 9.5), y=np.full(WIDTH, 4.5))
+    states = states._replace(game=states.game._replace(player=player))
+    on_grid, centred = (
+        env.spec.split(np.asarray(jax.jit(jax.vmap(env.observe))(states)))[0]
+        for env in (iape.envs.make("coinrun", observation=o) for o in ("tiles", "centred"))
+    )
+    assert centred.any()
+    assert (centred == on_grid[:, 1:, 3:]).all()

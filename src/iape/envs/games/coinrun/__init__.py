@@ -1,5 +1,5 @@
 """Procgen's CoinRun on the device, level for level."""
 
-from iape.envs.coinrun.env import CoinRun
+from iape.envs.games.coinrun.env import CoinRun
 
 __all__ = ["CoinRun"]

@@ -1,26 +1,25 @@
-"""CoinRun as the Gymnasium environment `iape/CoinRun-v0`."""
+"""Each game as a Gymnasium environment, such as `iape/CoinRun-v0`."""
 
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from iape.envs.coinrun import tiles
-from iape.envs.coinrun.env import CoinRun
+from iape.envs.games import GAMES
 from iape.envs.interface import MAX_LEVEL
 from iape.envs.player import DevicePlayer
 from iape.errors import InputError
 
 
-class CoinRunGymEnv(gymnasium.Env):
-    """Takes CoinRun's options. `reset(options={"level": n})` plays level n, else a random one."""
+class GameGymEnv(gymnasium.Env):
+    """Takes the game's options. `reset(options={"level": n})` plays level n, else a random one."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
 
-    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
+    def __init__(self, game: str, render_mode: str | None = None, **options: Any) -> None:
         if render_mode not in (None, "rgb_array"):
             raise InputError(f"render_mode {render_mode!r} is unknown: the choice is rgb_array")
-        env = CoinRun(**options)
+        self._env = env = GAMES[game](**options)
         self.render_mode = render_mode
         self.action_space = gymnasium.spaces.Discrete(env.num_actions)
         self.observation_space = gymnasium.spaces.Box(0, 255, env.spec.shape, np.uint8)
@@ -47,5 +46,4 @@ class CoinRunGymEnv(gymnasium.Env):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        observation = self._player.observation()
-        return observation if observation.ndim == 3 else tiles.draw(observation)
+        return self._env.picture_for_people(self._player.observation())

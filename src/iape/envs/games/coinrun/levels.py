@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from iape.envs.coinrun import world
-from iape.envs.coinrun.mersenne import Dice, first_outputs
-from iape.envs.coinrun.world import NONE, SIZE, Columns, Enemies, Level, Look, Patrols
+from iape.envs.games.coinrun import world
+from iape.envs.games.coinrun.world import NONE, SIZE, Columns, Enemies, Level, Look, Patrols
+from iape.envs.games.common.mersenne import Dice, first_outputs
 
+OUTPUTS = 128  # A level makes at most 124 picks.
 FIRST_COLUMN = 5
 LAVA_PITS, SAW_PITS, ENEMY_PITS = range(3)
 ALWAYS_DROP_HEIGHT = 20
@@ -54,8 +55,9 @@ class Site(NamedTuple):
 
 
 @partial(jax.jit, static_argnames="hard")
-def generate(number: Array, *, hard: bool) -> tuple[Level, Enemies]:
-    outputs = first_outputs(number)
+def generate(number: Array, *, hard: bool) -> tuple[Level, Enemies, Array]:
+    """The last is the number of outputs used."""
+    outputs = first_outputs(number, OUTPUTS)
     look, dice = _pick_look(outputs, hard)
     difficulty = dice.pick(3) + 1
     plan = Plan(difficulty, dice.pick(difficulty) + difficulty, dice.pick(3))
@@ -69,14 +71,13 @@ def generate(number: Array, *, hard: bool) -> tuple[Level, Enemies]:
     columns = _write(columns, index > site.column, ground=SIZE)
     x = squads.column[:, None] + jnp.arange(world.MAX_SECTION_ENEMIES) + 0.5
     patrols = jax.vmap(partial(_patrol, columns))(squads)
-    return Level(columns, site.crate_themes, patrols, look), Enemies(
-        x.astype(jnp.float32), squads.vx
-    )
+    enemies = Enemies(x.astype(jnp.float32), squads.vx)
+    return Level(columns, site.crate_themes, patrols, look), enemies, site.cursor
 
 
 def _pick_look(outputs: Array, hard: bool) -> tuple[Look, Dice]:
-    offset = outputs[0].astype(jnp.float32) / 2.0**32
-    dice = Dice(outputs, jnp.int32(1))
+    dice = Dice(outputs)
+    (offset,) = dice.fractions(1, 1)
     background = dice.pick(world.BACKGROUNDS)
     dice.cursor += 2
     if not hard:

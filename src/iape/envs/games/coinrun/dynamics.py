@@ -1,6 +1,5 @@
 """One step of CoinRun."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,12 +7,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.coinrun import world
-from iape.envs.coinrun.world import OBJECT_HALF_SIZE, Columns, Enemies, Level, Patrols
-from iape.envs.coinrun.world import PLAYER_HALF_HEIGHT as HALF_HEIGHT
-from iape.envs.coinrun.world import PLAYER_HALF_WIDTH as HALF_WIDTH
+from iape.envs.games.coinrun import world
+from iape.envs.games.coinrun.world import OBJECT_HALF_SIZE, Columns, Enemies, Level, Patrols
+from iape.envs.games.coinrun.world import PLAYER_HALF_HEIGHT as HALF_HEIGHT
+from iape.envs.games.coinrun.world import PLAYER_HALF_WIDTH as HALF_WIDTH
+from iape.envs.games.common.grid import push_of
+from iape.envs.games.common.motion import (
+    MIN_PARTS,
+    PROBE_SHARE,
+    TOUCH_MARGIN,
+    Body,
+    Surroundings,
+    move_in_parts,
+    spans,
+)
 
-NUM_ACTIONS = 15
 MAX_STEPS = 1000
 COIN_REWARD = 10.0
 START = (1.5, 1 + HALF_HEIGHT)
@@ -26,10 +34,8 @@ GROUND_GRIP = np.float32(0.2)
 AIR_GRIP = GROUND_GRIP * np.float32(0.15)
 STANDING_SPEED = 0.01
 
-PROBE_SHARE = 0.98  # A body's probes are its corners, pulled in to this share of its half-sizes.
 SUPPORT_MARGIN = 0.01
-TOUCH_MARGIN = 0.001
-MIN_PARTS, MAX_PARTS = 4, 6
+MAX_PARTS = 6
 CRATE_REACH = OBJECT_HALF_SIZE + HALF_HEIGHT  # From a crate's centre to that of a player on it.
 
 
@@ -45,7 +51,7 @@ class Player(NamedTuple):
     facing_left: Array
 
 
-class Game(NamedTuple):
+class Scene(NamedTuple):
     level: Level
     player: Player
     enemies: Enemies
@@ -59,31 +65,18 @@ class Nearby(NamedTuple):
     columns: Columns
 
 
-class Motion(NamedTuple):
-    """The player part-way through a step."""
-
-    x: Array
-    y: Array
-    vy: Array
-    caught: Array
-    stopped: Array
-    x_moves: Array
-    y_moves: Array
-
-
-def start(level: Level, enemies: Enemies) -> Game:
+def start(level: Level, enemies: Enemies) -> Scene:
     zero, no = jnp.float32(0), jnp.bool_(False)
     player = Player(jnp.float32(START[0]), jnp.float32(START[1]), zero, zero, no, no, no, no)
-    return Game(level, player, enemies, jnp.int32(0))
+    return Scene(level, player, enemies, jnp.int32(0))
 
 
 @jax.jit
-def step(game: Game, action: Array) -> tuple[Game, Array, Array]:
+def step(game: Scene, action: Array) -> tuple[Scene, Array, Array]:
     level, player = game.level, game.player
     indices = jnp.floor(player.x).astype(jnp.int32) + jnp.arange(-1, 2)
     nearby = Nearby(indices, world.columns_at(level.columns, indices))
-    ax = jnp.where(action < 9, action // 3 - 1, 0)
-    ay = jnp.where(action < 9, action % 3 - 1, 0)
+    ax, ay = push_of(action)
 
     feet = player.y - (HALF_HEIGHT + SUPPORT_MARGIN)
     on_wall = _in_wall(nearby, player.x, feet)
@@ -99,7 +92,7 @@ def step(game: Game, action: Array) -> tuple[Game, Array, Array]:
         facing_left=jnp.where(ax == 0, player.facing_left, ax < 0),
     )
 
-    game = Game(level, player, enemies, game.time + 1)
+    game = Scene(level, player, enemies, game.time + 1)
     won, killed = _outcome(game, nearby)
     reward = won.astype(jnp.float32) * COIN_REWARD
     return game, reward, won | killed | (game.time >= MAX_STEPS)
@@ -143,65 +136,26 @@ def _move_enemies(enemies: Enemies, patrols: Patrols, player: Player, ay: Array)
 
 
 def _move_player(player: Player, nearby: Nearby, ax: Array, ay: Array) -> Player:
-    speed = jnp.sqrt(player.vx**2 + player.vy**2)
-    parts = jnp.maximum(MIN_PARTS, jnp.floor(MIN_PARTS * speed))
-    share = 1 / parts
-    x_first = (ay == 0) & ((ax != 0) | (jnp.abs(player.vx) > jnp.abs(player.vy)))
+    def in_wall(x: Array, y: Array) -> Array:
+        probe = PROBE_SHARE * HALF_HEIGHT
+        return _in_wall(nearby, x, y - probe) | _in_wall(nearby, x, y + probe)
 
-    def move(motion: Motion, along_x: Array) -> tuple[Motion, Array]:
-        dx = jnp.where(along_x, player.vx * share, 0.0)
-        dy = jnp.where(along_x, 0.0, motion.vy * share)
-        x, y, blocked = _slide(nearby, motion.x, motion.y, dx, dy)
-        perch = _highest_catch(nearby, x, y, player._replace(vy=motion.vy), ay)
+    def meet_crates(body: Body, dx: Array, _: Array) -> tuple[Body, Array]:
+        perch = _highest_catch(nearby, body.x, body.y, player._replace(vy=body.vy), ay)
         caught = (dx == 0) & (perch > 0)  # A move of length zero counts as vertical.
-        blocked |= caught
-        moved = motion._replace(
-            x=x,
-            y=jnp.where(caught, perch, y),
-            vy=jnp.where(caught, 0.0, motion.vy),
-            caught=motion.caught | caught,
-            x_moves=motion.x_moves + (along_x & ~blocked),
-            y_moves=motion.y_moves + (~along_x & ~blocked),
-        )
-        return moved, blocked
+        y, vy = jnp.where(caught, perch, body.y), jnp.where(caught, 0.0, body.vy)
+        return body._replace(y=y, vy=vy), caught
 
-    def part(index: Array, motion: Motion) -> Motion:
-        moved, first_blocked = move(motion, x_first)
-        moved, second_blocked = move(moved, ~x_first)
-        moved = moved._replace(stopped=first_blocked & second_blocked)
-        return jax.tree.map(partial(jnp.where, motion.stopped | (index >= parts)), motion, moved)
-
-    no, zero = jnp.bool_(False), jnp.float32(0)
-    motion = Motion(player.x, player.y, player.vy, no, no, zero, zero)
-    motion = jax.lax.fori_loop(0, MAX_PARTS, part, motion)
-    return player._replace(
-        x=motion.x,
-        y=motion.y,
-        vx=player.vx * (motion.x_moves / parts),
-        vy=motion.vy * (motion.y_moves / parts),
-        on_crate=motion.caught,
-    )
-
-
-def _slide(nearby: Nearby, x: Array, y: Array, dx: Array, dy: Array) -> tuple[Array, Array, Array]:
-    """Moves along one axis. A wall leaves the leading edge flush with the line it crossed."""
-
-    def flush(centre: Array, change: Array, half: float) -> Array:
-        return jnp.where(
-            change > 0, jnp.floor(centre + half) - half, jnp.ceil(centre - half) + half
-        )
-
-    x, y = x + dx, y + dy
-    probe = PROBE_SHARE * HALF_HEIGHT
-    blocked = _in_wall(nearby, x, y - probe) | _in_wall(nearby, x, y + probe)
-    x = jnp.where(blocked & (dx != 0), flush(x, dx, HALF_WIDTH), x)
-    y = jnp.where(blocked & (dx == 0), flush(y, dy, HALF_HEIGHT), y)
-    return x, y, blocked
+    speed = jnp.sqrt(player.vx**2 + player.vy**2)
+    parts = jnp.maximum(MIN_PARTS, jnp.floor(MIN_PARTS * speed)).astype(jnp.int32)
+    around = Surroundings(HALF_WIDTH, HALF_HEIGHT, in_wall, meet_crates)
+    body, caught = move_in_parts(Body(*player[:4]), (ax, ay), around, parts, MAX_PARTS)
+    return player._replace(**body._asdict(), on_crate=caught)
 
 
 def _in_wall(nearby: Nearby, x: Array, y: Array) -> Array:
     """Whether a wall is at height y under either side of a player centred on x."""
-    touched = _spans(nearby.indices, x, PROBE_SHARE * HALF_WIDTH)
+    touched = spans(nearby.indices, x, PROBE_SHARE * HALF_WIDTH)
     return jnp.any(touched & world.is_wall(nearby.columns, jnp.floor(y).astype(jnp.int32)))
 
 
@@ -213,21 +167,17 @@ def _highest_catch(nearby: Nearby, x: Array, y: Array, before: Player, ay: Array
     return jnp.where(catches, rows + 0.5 + CRATE_REACH, 0.0).max()
 
 
-def _outcome(game: Game, nearby: Nearby) -> tuple[Array, Array]:
+def _outcome(game: Scene, nearby: Nearby) -> tuple[Array, Array]:
     """Whether the player has reached the coin, and whether it has been killed."""
     x, y, patrols, columns = game.player.x, game.player.y, game.level.patrols, nearby.columns
     rows = jnp.floor(y).astype(jnp.int32) + jnp.arange(-1, 2)[:, None]
-    touched = _spans(nearby.indices, x, HALF_WIDTH - TOUCH_MARGIN)
-    touched = touched & _spans(rows, y, HALF_HEIGHT - TOUCH_MARGIN)
+    touched = spans(nearby.indices, x, HALF_WIDTH - TOUCH_MARGIN)
+    touched = touched & spans(rows, y, HALF_HEIGHT - TOUCH_MARGIN)
     in_lava = jnp.any(touched & world.is_lava(columns, rows))
     sawn = jnp.any(_overlaps(x - (nearby.indices + 0.5), y - (columns.saw + 0.5)))
     met = _overlaps(x - game.enemies.x, y - (patrols.row[:, None] + 0.5))
     killed = in_lava | sawn | jnp.any(met & world.enemies_present(patrols))
     return jnp.any(touched & (rows == columns.coin)), killed
-
-
-def _spans(tiles: Array, centre: Array, half: float) -> Array:
-    return (tiles >= jnp.floor(centre - half)) & (tiles <= jnp.floor(centre + half))
 
 
 def _overlaps(dx: Array, dy: Array, margin: float = 0.0) -> Array:

@@ -6,10 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.coinrun import world
-from iape.envs.coinrun.dynamics import MAX_VX, MAX_VY, Game
-from iape.envs.coinrun.images import TEXELS, Images
-from iape.envs.coinrun.painting import (
+from iape.envs.games.coinrun import world
+from iape.envs.games.coinrun.dynamics import MAX_VX, MAX_VY, Scene
+from iape.envs.games.coinrun.images import TEXELS, Images
+from iape.envs.games.coinrun.world import SIZE, VIEW
+from iape.envs.games.common.painting import (
+    PIXELS,
+    TILE_BLEED,
     Layer,
     look_up,
     over,
@@ -19,15 +22,10 @@ from iape.envs.coinrun.painting import (
     texel_at,
     to_rgb,
 )
-from iape.envs.coinrun.world import SIZE, VIEW
-from iape.observations import ObservationSpec
 
-PIXELS = 64
-SPEC = ObservationSpec((PIXELS, PIXELS, 3), "uint8", (PIXELS, PIXELS, 3))
 # How far each pixel's centre lies right of, or below, the player, in tiles.
 OFFSETS = ((np.arange(PIXELS) + 0.5) * VIEW / PIXELS - VIEW / 2).astype(np.float32)
 ALL = np.arange(PIXELS)
-TILE_BLEED = 0.02
 SEAM_SPACING = 5  # That many pixels on, one is 1/64 further into its tile.
 ANIMATION_STEPS = 5
 FIRST_SAW, FIRST_CRATE = 1, 3  # In `Images.objects`.
@@ -56,7 +54,7 @@ class Band(NamedTuple):
         return jnp.select([self.sections == k for k in range(len(by_section))], list(by_section))
 
 
-def render(images: Images, game: Game, trails: Array, paint_vel_info: bool) -> Array:
+def render(images: Images, game: Scene, trails: Array, paint_vel_info: bool) -> Array:
     """`trails` holds the enemies' x after each of the last TRAIL_AGES steps, newest first."""
     x, y = game.player.x + OFFSETS, game.player.y - OFFSETS
     canvas = _draw_tiles(_background(images, game, x, y), images, game, x, y)
@@ -67,7 +65,7 @@ def render(images: Images, game: Game, trails: Array, paint_vel_info: bool) -> A
     return to_rgb(_draw_velocity(canvas, game) if paint_vel_info else canvas)
 
 
-def _background(images: Images, game: Game, x: Array, y: Array) -> Array:
+def _background(images: Images, game: Scene, x: Array, y: Array) -> Array:
     look = game.level.look
     start, height, width = jnp.asarray(images.background_layout)[look.background]
     span = SIZE * (width / height)
@@ -77,7 +75,7 @@ def _background(images: Images, game: Game, x: Array, y: Array) -> Array:
     return jnp.where(in_rows[:, None] & in_columns, texels, 0)
 
 
-def _draw_tiles(canvas: Array, images: Images, game: Game, x: Array, y: Array) -> Array:
+def _draw_tiles(canvas: Array, images: Images, game: Scene, x: Array, y: Array) -> Array:
     """Tiles bleed into their neighbours, so along a seam up to four cover a pixel."""
 
     def covering(centres: Array, last: Any) -> tuple[Array, Array, Array]:
@@ -109,7 +107,7 @@ def _seams(centres: Array) -> Array:
     return (nearest + SEAM_SPACING * np.arange(-1, 2)) % PIXELS
 
 
-def _draw_objects(canvas: Array, images: Images, game: Game, x: Array, y: Array) -> Array:
+def _draw_objects(canvas: Array, images: Images, game: Scene, x: Array, y: Array) -> Array:
     indices, rows = jnp.floor(x).astype(jnp.int32), jnp.floor(y).astype(jnp.int32)[:, None]
     columns = world.columns_at(game.level.columns, indices)
     themes = game.level.crate_themes[..., jnp.clip(indices, 0, SIZE - 1)].astype(jnp.int32)
@@ -125,7 +123,7 @@ def _draw_objects(canvas: Array, images: Images, game: Game, x: Array, y: Array)
     return paint(canvas, images.objects, world.CRATE_STACKS, layer)
 
 
-def _band(game: Game, x: Array, y: Array, highest: float, rows: int) -> Band:
+def _band(game: Scene, x: Array, y: Array, highest: float, rows: int) -> Band:
     patrols = game.level.patrols
     outside = jnp.maximum(patrols.edges[:, :1] - x, x - patrols.edges[:, 1:])
     sections = jnp.where(patrols.size[:, None] > 0, outside, jnp.inf).argmin(axis=0)
@@ -136,7 +134,7 @@ def _band(game: Game, x: Array, y: Array, highest: float, rows: int) -> Band:
 
 
 def _draw_trails(
-    canvas: Array, images: Images, game: Game, trails: Array, x: Array, y: Array
+    canvas: Array, images: Images, game: Scene, trails: Array, x: Array, y: Array
 ) -> Array:
     band, places = _band(game, x, y, TRAIL_HIGHEST, TRAIL_ROWS), world.MAX_SECTION_ENEMIES
     ages = np.arange(TRAIL_AGES)
@@ -155,7 +153,7 @@ def _draw_trails(
     return paint_patch(canvas, band.rows, ALL, faded, TRAIL_AGES * places, layer)
 
 
-def _draw_enemies(canvas: Array, images: Images, game: Game, x: Array, y: Array) -> Array:
+def _draw_enemies(canvas: Array, images: Images, game: Scene, x: Array, y: Array) -> Array:
     band = _band(game, x, y, world.OBJECT_HALF_SIZE, ENEMY_ROWS)
 
     def layer(place: Array) -> Layer:
@@ -169,7 +167,7 @@ def _draw_enemies(canvas: Array, images: Images, game: Game, x: Array, y: Array)
     return paint_patch(canvas, band.rows, ALL, images.enemies, world.MAX_SECTION_ENEMIES, layer)
 
 
-def _draw_player(canvas: Array, images: Images, game: Game) -> Array:
+def _draw_player(canvas: Array, images: Images, game: Scene) -> Array:
     """The view follows the player, so its pixels are always the same ones."""
     height = 2 * world.PLAYER_HALF_HEIGHT * PLAYER_STRETCH
     down = (OFFSETS - world.PLAYER_HALF_HEIGHT) / height + 1
@@ -184,7 +182,7 @@ def _draw_player(canvas: Array, images: Images, game: Game) -> Array:
     return canvas.at[patch].set(over(sprite, canvas[patch]))
 
 
-def _draw_velocity(canvas: Array, game: Game) -> Array:
+def _draw_velocity(canvas: Array, game: Scene) -> Array:
     squares = (ALL + 0.5) // VELOCITY_SQUARE
     for square, share in enumerate((game.player.vx / MAX_VX, game.player.vy / MAX_VY)):
         grey = (255 * (0.5 + share / 2)).astype(jnp.uint32) * 0x010101

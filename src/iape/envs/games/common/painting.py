@@ -10,6 +10,9 @@ from jax import Array
 
 from iape.fusion import apart
 
+PIXELS = 64
+TILE_BLEED = 0.02  # A tile is drawn this much larger on each side.
+
 
 class Layer(NamedTuple):
     """Each pixel's sprite, and its place there as shares of the side. The arrays broadcast."""

@@ -1,0 +1,85 @@
+"""CoinRun behind the environment interface."""
+
+import math
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from iape.envs.games.coinrun import dynamics, images, levels, pixels, tiles, world
+from iape.envs.games.common import grid, views
+from iape.envs.games.common.game import Game, Mode
+
+
+class State(NamedTuple):
+    game: dynamics.Scene
+    trails: Array | None  # Only pixels show them.
+
+
+class CoinRun(Game):
+    # The blind policy always jumps right.
+    modes: ClassVar = {
+        "easy": Mode(world.SIZE, world.VIEW, levels.OUTPUTS, 7.06, (5, 10)),
+        "hard": Mode(world.SIZE, world.VIEW, levels.OUTPUTS, 6.46, (5, 10)),
+    }
+    observations = ("tiles", "centred", "pixels")
+    distinct_actions = grid.PUSHES
+    plane_colours = tiles.PLANE_COLOURS
+    option_defaults: ClassVar = {"window": world.VIEW}
+    success_return = dynamics.COIN_REWARD
+    costly_levels = False
+    quick: ClassVar = {
+        **Game.quick,
+        **{"observation": "centred", "gamma": 0.995, "muon_rate": 0.01},
+        **{"encoder_layers": 2, "memory_units": 32, "skip": True},
+    }
+
+    def start(self, level: Array) -> State:
+        game = dynamics.start(*levels.generate(level, hard=self.mode_name == "hard")[:2])
+        if self.observation != "pixels":
+            return State(game, None)
+        return State(game, jnp.zeros((pixels.TRAIL_AGES, *game.enemies.x.shape), jnp.float32))
+
+    def advance(self, state: State, action: Array) -> tuple[State, Array, Array]:
+        game, reward, done = dynamics.step(state.game, action)
+        if state.trails is None:
+            return State(game, None), reward, done
+        return State(game, jnp.concatenate([game.enemies.x[None], state.trails[:-1]])), reward, done
+
+    def outputs_used(self, state: State) -> int:
+        return levels.OUTPUTS  # No pick is ever made again, so this bound is certain.
+
+    def tiles(self, state: State) -> tuple[Array, Array]:
+        view = tiles.centred if self.observation == "centred" else tiles.on_grid
+        planes, motion = view(state.game, self.window)
+        look = tiles.look_parts(state.game.level.look) if self.look else []
+        return planes, views.as_vector(motion + look)
+
+    def drawn_player(self, observation: np.ndarray) -> tuple[float, float, float, float]:
+        assert self.spec.picture is not None
+        middle, half_height = self.window // 2, world.PLAYER_HALF_HEIGHT
+        x, y = middle - tiles.columns_left_out(self.window) + 0.5, middle - 0.5
+        if self.observation == "tiles":
+            across, up = observation[math.prod(self.spec.picture) :][:2] / 255
+            x, y = middle + across, middle + 1 - up
+        return x - world.PLAYER_HALF_WIDTH, y - half_height, 1, 2 * half_height
+
+    def load_painter(self, folder: Path) -> tuple[Any, Any]:
+        loaded = images.load(folder, self.mode_name == "hard")
+        return loaded, loaded.backgrounds
+
+    def pixels(self, painter: images.Images, backgrounds: Any, state: State) -> Array:
+        assert state.trails is not None
+        loaded = painter._replace(backgrounds=backgrounds)
+        return pixels.render(loaded, state.game, state.trails, self.paint_vel_info)
+
+    def layout(self, state: State) -> Any:
+        """The look, the objects' themes and the enemies' first directions do not count."""
+        level, enemies = state.game.level, state.game.enemies
+        present = world.enemies_present(level.patrols)
+        return level.columns, jnp.where(present, enemies.x, 0).astype(jnp.int8)
+
+    def player_tile(self, state: State) -> tuple[Array, Array]:
+        return tiles.tile_of(state.game.player)
