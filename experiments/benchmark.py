@@ -13,13 +13,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from iape.config import cli
+from iape.config.fields import read_setting
 from iape.errors import InputError, choose
 from iape.experiments.speed import cases
-from iape.experiments.speed.suites import Ratio, Suite, make_suites
-from iape.runs import cli, machine
-from iape.runs.files import write_json
-from iape.runs.presets import PRESETS, read_setting
-from iape.runs.settings import read_count
+from iape.experiments.speed.suites import COSTLY_GAMES, Ratio, Suite, make_suites
+from iape.runs import machine
+from iape.storage.files import local_path, write_json
+from iape.values import read_count
 
 Results = dict[str, dict[str, Any]]
 
@@ -28,11 +29,11 @@ Results = dict[str, dict[str, Any]]
 class Flags:
     """Prints medians and ratios, and saves them as JSON. Run it on a quiet machine."""
 
-    only: tuple[str, ...] = ("paper", "envs", "quick")
+    only: tuple[str, ...] = ("paper", "envs", *COSTLY_GAMES, "quick")
     """The suites to run."""
     preset: str | None = None
     """paper or quick: the same as --only with that one suite."""
-    repeats: int = 5
+    repeats: cli.Number = "5"
     """Timings of each case. The cases take turns, so that they meet the same noise."""
     precision: str = "f32"
     """f32 or bf16, for iape's training. The peers keep PyTorch's defaults."""
@@ -45,17 +46,18 @@ class Flags:
 def main(arguments: Sequence[str] | None = None) -> None:
     flags = cli.parse(Flags, arguments)
     repeats, given = (
-        read_count("repeats", flags.repeats),
+        read_count("--repeats", flags.repeats),
         dict([read_setting("precision", flags.precision)]),
     )
-    only = [choose("--preset", flags.preset, PRESETS)] if flags.preset else flags.only
+    only = [choose("--preset", flags.preset, ("paper", "quick"))] if flags.preset else flags.only
     only = [choose("--only", name, Flags.only) for name in only]
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The cases share a GPU.
     with _process() as process:  # This one must not hold the accelerator.
         platform = process.submit(_platform, flags.platform).result()
     suites = make_suites(platform == "cpu", given)
     report: dict[str, Any] = {"cores": os.cpu_count(), "jax": version("jax"), "repeats": repeats}
-    flags.out.parent.mkdir(parents=True, exist_ok=True)
+    out = local_path("--out", flags.out)
+    out.parent.mkdir(parents=True, exist_ok=True)
     for name in only:
         suite = suites[name]
         # Only one process can hold a TPU, so there the cases cannot take turns.
@@ -64,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         ratios = [compare(ratio, results) for ratio in suite.ratios]
         report[name] = {"cases": results, "ratios": ratios}
         _show(name, results, ratios)
-        write_json(flags.out, report)
+        write_json(out, report)
     print(f"Saved: {flags.out}")
 
 
@@ -116,22 +118,22 @@ def _time(suite: Suite, names: list[str], repeats: int, platform: str) -> Result
 
 
 def _show(suite: str, results: Results, ratios: list[dict[str, Any]]) -> None:
-    print(f"\n{suite:<16}{'Steps/s':>10}{'Compile s':>11}{'Late compiles':>15}{'Peak GB':>9}")
+    print(f"\n{suite:<24}{'Steps/s':>10}{'Compile s':>11}{'Late compiles':>15}{'Peak GB':>9}")
     for name, row in results.items():
         if "skipped" in row:
-            print(f"{name:<16}skipped: {row['skipped']}")
+            print(f"{name:<24}skipped: {row['skipped']}")
             continue
         print(
-            f"{name:<16}{row['steps_per_second']:10,.0f}{row['compile_seconds']:11.1f}"
+            f"{name:<24}{row['steps_per_second']:10,.0f}{row['compile_seconds']:11.1f}"
             f"{row['late_compiles']:15}{row['peak_gb']:9.2f}"
         )
     for row in ratios:
         found = "not measured"
         if row["ratio"] is not None:
             found = (
-                f"{row['ratio']:6.2f} x {row['against']:<14} {'met' if row['met'] else 'MISSED':<6}"
+                f"{row['ratio']:6.2f} x {row['against']:<22} {'met' if row['met'] else 'MISSED':<6}"
             )
-        print(f"  {row['title']:<33}{found}  (target {row['target']})", flush=True)
+        print(f"  {row['title']:<44}{found}  (target {row['target']})", flush=True)
 
 
 if __name__ == "__main__":

@@ -7,58 +7,75 @@ from typing import Any
 
 import tyro
 
+from iape.config import cli
+from iape.config.fields import nested
 from iape.errors import InputError
-from iape.runs import cli, results
-from iape.runs.evaluate import evaluate, save_gif
-from iape.runs.settings import read_integer
+from iape.runs import scoring
+from iape.runs.evaluate import evaluate
+from iape.runs.film import save_gif
+from iape.values import read_integer, split_words
 
 
 @dataclass(frozen=True)
 class Flags:
-    """Plays every training and test level of a run again, with its newest checkpoint."""
+    """Plays a run's levels again, with its newest checkpoint. --env.NAME VALUE changes an option.
+
+    The run's own results are replaced only if it is evaluated just as it was trained.
+    """
 
     run: tyro.conf.Positional[Path]
     """The run's folder."""
     env: str | None = None
-    """Another environment with the same observations, such as procgen:coinrun."""
-    episodes: int | None = None
+    """One with the same observations, such as procgen:coinrun; or your own, named again."""
+    mode: str | None = None
+    """Another mode of the game."""
+    levels: tuple[cli.Number, ...] | None = None
+    """Play these levels alone."""
+    test_start: cli.Number | None = None
+    """Play another range of test levels alone, from this one."""
+    test_levels: cli.Number | None = None
+    """How many levels that range has."""
+    greedy: bool = False
+    """Take the likeliest action at each step."""
+    episodes: cli.Number | None = None
     """How many times to play each level; by default, as the run did."""
     heads: bool = False
     """Also let each head of an ensemble play every level alone."""
     out: Path | None = None
-    """Where the results go; by default, in the run's folder."""
+    """Where the results go; by default, within the run's folder."""
     gif: Path | None = None
     """In place of evaluating, film one episode into this file."""
-    level: int | None = None
+    level: cli.Number | None = None
     """The level to film; by default 0."""
     pixels: bool = False
     """Film an agent that sees tiles in the game's real picture."""
+    encoder: str | None = None
+    """The run's encoder, needed only if it is your own."""
     loss: str | None = None
     """The run's loss, needed only if it has its own `evaluate` hook."""
     platform: str = "auto"
     """cpu, gpu or tpu, which is an error if there is none; auto takes the best there is."""
     images: Path | None = None
-    """A copy of Procgen's `assets` folder, for coinrun's pixels without envpool-assets."""
+    """A copy of Procgen's `assets` folder, for pixels without envpool-assets."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    flags = cli.parse(Flags, arguments)
-    shared: dict[str, Any] = {"env": flags.env, "loss": flags.loss, "images": flags.images}
+    flags, options = cli.parse_with_options(Flags, arguments, ["env"])
+    names = ("env", "mode", "greedy", "encoder", "loss", "images")
+    shared: dict[str, Any] = {name: getattr(flags, name) for name in names}
+    shared |= nested(cli.single(options))
     if flags.gif is not None or flags.level is not None:
-        level = read_integer("level", flags.level or 0)
+        if flags.levels is not None or flags.test_start or flags.test_levels:
+            raise InputError("a film shows one level: give it as --level N")
+        level = read_integer("--level", flags.level or 0)
         print(f"GIF: {save_gif(flags.run, level, flags.gif, pixels=flags.pixels, **shared)}")
         return
     if flags.pixels:
         raise InputError("--pixels is for filming, and needs --gif FILE or --level N")
-    summary = evaluate(
-        flags.run,
-        episodes=flags.episodes,
-        heads=flags.heads,
-        out=flags.out,
-        platform=flags.platform,
-        **shared,
-    )
-    print(results.describe(summary))
+    levels = None if flags.levels is None else split_words("--levels", flags.levels)
+    names_of_results = ("test_start", "test_levels", "episodes", "heads", "out", "platform")
+    shared |= {name: getattr(flags, name) for name in names_of_results}
+    print(scoring.describe(evaluate(flags.run, levels=levels, **shared)))
 
 
 if __name__ == "__main__":

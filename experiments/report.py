@@ -6,8 +6,9 @@ from pathlib import Path
 
 import tyro
 
-from iape.runs import cli
-from iape.runs.report import write_report
+from iape.config import cli
+from iape.reporting.report import write_report
+from iape.storage.files import local_path
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,13 @@ class Flags:
 
     dir: tyro.conf.Positional[Path]
     """A study's folder, any folder of runs, or one run."""
+    reference: str = "base"
+    """The method that the others are compared with."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    print(f"Report: {write_report(cli.parse(Flags, arguments).dir.expanduser())}")
+    flags = cli.parse(Flags, arguments)
+    print(f"Report: {write_report(local_path('DIR', flags.dir), flags.reference)}")
 
 
 if __name__ == "__main__":

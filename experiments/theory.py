@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from iape.analysis.figures import save
 from iape.analysis.statistics import over_seeds
+from iape.config import cli
+from iape.config.fields import read_value
 from iape.envs.tabular import POMDP, Instances, bandit
 from iape.errors import InputError, RunError
-from iape.runs import cli, machine, tables
-from iape.runs.bandit_study import run_bandit_study
-from iape.runs.files import read_json, write_csv
-from iape.runs.settings import read_count, read_number, read_value
+from iape.reporting import tables
+from iape.reporting.figures import save
+from iape.runs import machine
+from iape.storage.files import local_path, read_json, write_csv
+from iape.studies.bandit import run_bandit_study
 from iape.theory import checks, figures, unroll
+from iape.values import flag, read_count, read_number
 
 PICTURED_CANDIDATES = 16
 
@@ -27,32 +30,32 @@ class Flags:
     """Where the figures and the table go."""
     pomdp: Path | None = None
     """A JSON file with a POMDP of your own, checked beside the bandit. See docs/theory.md."""
-    p_best: float = 0.6
+    p_best: cli.Number = "0.6"
     """How often the bandit's best arm pays."""
-    p_other: float = 0.4
+    p_other: cli.Number = "0.4"
     """How often its other arms pay."""
-    gamma: float = 0.9
+    gamma: cli.Number = "0.9"
     """The discount."""
     learner: bool = False
     """In place of the claims, train base, iape and infinite on the bandit."""
-    train_levels: tuple[int, ...] = (1, 4, 16, 64)
+    train_levels: tuple[cli.Number, ...] = ("1", "4", "16", "64")
     """For --learner: the sizes of the training set."""
-    seeds: int = 5
+    seeds: cli.Number = "5"
     """For --learner: how many seeds. Each has its own training set."""
-    steps: int = 500_000
+    steps: cli.Number = "500k"
     """For --learner: environment steps a run."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     flags = cli.parse(Flags, arguments)
-    pays = [float(read_number(name, getattr(flags, name))) for name in ("p_best", "p_other")]
-    gamma, out = read_value("gamma", flags.gamma), flags.out.expanduser()
+    pays = [float(read_number(flag(name), getattr(flags, name))) for name in ("p_best", "p_other")]
+    gamma, out = read_value("gamma", flags.gamma), local_path("--out", flags.out)
     pictured = bandit(2, 3, *pays)
     if flags.learner and flags.pomdp is not None:
         raise InputError("--learner trains on the bandit, so it does not take --pomdp")
     other = checks.ROOMS if flags.pomdp is None else read_pomdp(flags.pomdp.expanduser())
-    sizes = sorted({read_count("train_levels", size) for size in flags.train_levels})
-    seeds, steps = read_count("seeds", flags.seeds), read_count("steps", flags.steps)
+    sizes = sorted({read_count("--train-levels", size) for size in flags.train_levels})
+    seeds, steps = read_count("--seeds", flags.seeds), read_count("--steps", flags.steps)
     if not sizes:
         raise InputError("--train-levels needs at least one value")
     machine.use_compile_cache()

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from iape.runs import cli, machine, results
-from iape.runs.presets import make_settings
-from iape.runs.settings import read_count
+from iape.config import cli
+from iape.config.fields import nested
+from iape.config.settings import make_settings
+from iape.runs import machine, scoring
 from iape.runs.train import train
+from iape.values import flag, read_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,23 +20,30 @@ class Flags(cli.RunFlags):
 
     coordinator: str | None = None
     """For several hosts: process 0's HOST:PORT, or auto on SLURM and TPU pods."""
-    num_processes: int | None = None
+    num_processes: cli.Number | None = None
     """For several hosts: how many there are."""
-    process_id: int | None = None
+    process_id: cli.Number | None = None
     """For several hosts: this one's number, from 0."""
+    bind_address: str | None = None
+    """The HOST:PORT that process 0 listens on, where the others dial another, as behind NAT."""
+    local_devices: tuple[cli.Number, ...] = ()
+    """The GPUs of its host that this process takes, from 0; by default, all of them."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    flags, given = cli.parse_run(Flags(**cli.shown_defaults()), arguments)
-    settings = make_settings(**given)
+    flags, typed = cli.parse_run(Flags, arguments)
+    settings = make_settings(**nested(cli.single(typed)))
     processes, own = (
-        None if getattr(flags, name) is None else read_count(name, getattr(flags, name), least)
+        None
+        if getattr(flags, name) is None
+        else read_count(flag(name), getattr(flags, name), least)
         for name, least in (("num_processes", 1), ("process_id", 0))
     )
-    machine.join_hosts(flags.coordinator, processes, own)
+    devices = [read_count("--local-devices", number, 0) for number in flags.local_devices]
+    machine.join_hosts(flags.coordinator, processes, own, flags.bind_address, devices or None)
     summary = train(settings, flags.out, platform=flags.platform, images=flags.images)
     if summary:
-        print(results.describe(summary))
+        print(scoring.describe(summary))
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from iape.analysis.figures import BLUE, VERMILION, label_steps, panels
-from iape.runs.logs import read_rows
+from iape.reporting.figures import BLUE, VERMILION, label_steps, panels
+from iape.storage.logs import read_rows
 
 # Means of three seeds on easy CoinRun, from the logs in openai/train-procgen (MIT).
 PPO_STEPS = (100_000, 250_000, 500_000, 1_000_000, 2_000_000)

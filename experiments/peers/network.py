@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
+from iape.config.settings import Settings
 from iape.networks.encoders import IMPALA_CHANNELS
 from iape.observations import ObservationSpec
-from iape.runs.settings import Settings
 
 
 class Residual(nn.Module):

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from iape.config.settings import Settings
 from iape.envs.interface import HostBatch
 from iape.experiments.peers.network import Network
 from iape.observations import ObservationSpec
-from iape.runs.settings import Settings
 
 
 def clipped_iw_returns(

@@ -12,10 +12,10 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
+from iape.config.settings import Settings
 from iape.envs.interface import HostBatch
 from iape.experiments.peers.network import Encoder
 from iape.observations import ObservationSpec
-from iape.runs.settings import Settings
 
 
 class Features(BaseFeaturesExtractor):

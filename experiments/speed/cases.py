@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from iape.config.settings import Settings, make_settings
 from iape.envs.batching import DeviceBatch
 from iape.envs.interface import Environment, HostBatch
 from iape.envs.player import DeviceAsHostBatch
 from iape.runs import machine
-from iape.runs.experiment import build, make_env
-from iape.runs.presets import make_settings
-from iape.runs.settings import Settings
+from iape.runs.build import build
+from iape.runs.parts import make_env
 
 COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
 PEERS = ("plain_torch", "recurrent_ppo")
@@ -83,13 +83,13 @@ def ask(question: str) -> Any:
 
 
 def _train(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
-    driver = build(settings).driver(machine.make_layout(settings, devices))
+    driver = build(settings, {}).driver(machine.make_layout(settings, devices))
     driver.load(driver.initial(settings.seed))
     return driver.advance
 
 
 def _train_peer(name: str, settings: Settings, platform: str) -> Callable[[int], Any]:
-    experiment = build(settings)
+    experiment = build(settings, {})
     trainer = importlib.import_module(f"iape.experiments.peers.{name}").Trainer(
         experiment.settings,
         experiment.env.spec,
@@ -109,7 +109,7 @@ def _host_batch(env: Any, settings: Settings) -> HostBatch:
 
 def _play(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
     """Every observation is made and stored, and ended games restart."""
-    env, shape = make_env(settings), (settings.rollout, settings.num_envs)
+    env, shape = make_env(settings, {})[0], (settings.rollout, settings.num_envs)
     random = np.random.default_rng(0)
 
     def draw() -> np.ndarray:
@@ -122,7 +122,11 @@ def _play(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
         return lambda count: [len(pool.step(actions)) for _ in range(count) for actions in draw()]
     layout = machine.make_layout(settings, devices)
     batch = DeviceBatch(env, settings.num_envs, settings.drawn_range)
-    tables = layout.place(env.tables(), layout.whole)
+    tables = layout.place(batch.make_tables(), layout.whole)
+
+    def start(tables: Any, key: jax.Array) -> Any:
+        games = batch.with_tables(tables).reset(key)
+        return games, batch.empty_reserve(games)
 
     def rollout(tables: Any, games: Any, actions: jax.Array) -> Any:
         def step(carry: Any, step_actions: jax.Array) -> Any:
@@ -131,11 +135,10 @@ def _play(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
             )
             return (games, reserve), outcome
 
-        (games, _), outcomes = jax.lax.scan(step, (games, batch.empty_reserve(games)), actions)
-        return games, outcomes
+        return jax.lax.scan(step, games, actions)
 
     jitted = jax.jit(rollout, out_shardings=(layout.split, layout.split_after_time))
-    games = jax.jit(batch.reset, out_shardings=layout.split)(jax.random.PRNGKey(0))
+    games = jax.jit(start, out_shardings=layout.split)(tables, jax.random.PRNGKey(0))
 
     def advance(count: int) -> None:
         nonlocal games

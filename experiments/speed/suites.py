@@ -1,8 +1,18 @@
 """What is compared with what, and the target of each ratio."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from iape.envs.games import GAMES
 from iape.experiments.speed.cases import PEERS, Case
+
+PLAIN_TILES: dict[str, Any] = {"observation": "tiles", "env_options": {"actions": "all"}}
+COSTLY_GAMES = tuple(name for name, game in GAMES.items() if game.costly_levels)
+# `quick` without its tuning for CoinRun, which the peers do not have.
+PEERS_AGENT: dict[str, Any] = {
+    **{"optimizer": "adam", "encoder_layers": 1, "memory_units": 64, "skip": False, "minibatch": 8},
+    **PLAIN_TILES,
+}
 
 
 class Ratio(NamedTuple):
@@ -46,7 +56,7 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
         ),
         "envs": Suite(
             {
-                "tiles": Case("env", games, 20),
+                "tiles": Case("env", {**games, **PLAIN_TILES}, 20),
                 "pixels": Case("env", {**games, "observation": "pixels"}, 2),
                 "envpool": Case("env", {**games, "env": "procgen:coinrun"}, 2),
             },
@@ -55,15 +65,16 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
                 Ratio("CoinRun with pixels, speed", speed, "pixels", ("envpool",), ">=", 0.5),
             ],
         ),
+        **{name: _game(name, games, ours) for name in COSTLY_GAMES},
         "quick": Suite(
             {
-                "iape": ours(20),
-                "recurrent_ppo": Case("recurrent_ppo", {}, 5),
-                "plain_torch": Case("plain_torch", {}, 5),
-                "one head": ours(20, heads=1),
-                "unbounded": ours(20, unbounded=True),
-                "10x steps": ours(200),
-                "10x envs": ours(2, num_envs=640),
+                "iape": ours(20, **PEERS_AGENT),
+                "recurrent_ppo": Case("recurrent_ppo", PEERS_AGENT, 5),
+                "plain_torch": Case("plain_torch", PEERS_AGENT, 5),
+                "one head": ours(20, **PEERS_AGENT, heads=1),
+                "unbounded": ours(20, **PEERS_AGENT, unbounded=True),
+                "10x steps": ours(200, **PEERS_AGENT),
+                "10x envs": ours(2, **PEERS_AGENT, num_envs=640),
             },
             [
                 Ratio("Training on tiles, speed", speed, "iape", ("recurrent_ppo",), ">=", 8),
@@ -75,3 +86,23 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
             ],
         ),
     }
+
+
+def _game(name: str, sizes: dict[str, Any], ours: Callable[..., Case]) -> Suite:
+    """Against EnvPool on the same game and mode, with unbounded levels and random actions."""
+    cases = {
+        "200 levels": ours(10, env=name, method="l2", train_levels=200),
+        "unbounded": ours(10, env=name, method="infinite"),
+    }
+    ratios = [
+        Ratio("Unbounded levels, time", "seconds_per_step", "unbounded", ("200 levels",), "<=", 1.5)
+    ]
+    for mode, (side, view, *_) in GAMES[name].modes.items():
+        given, peer = {**sizes, "mode": mode, "unbounded": True}, f"{mode} envpool"
+        cases[f"{mode} tiles"] = Case("env", {**given, "env": name, **PLAIN_TILES}, 20)
+        cases[f"{mode} pixels"] = Case("env", {**given, "env": name, "observation": "pixels"}, 2)
+        cases[peer] = Case("env", {**given, "env": f"procgen:{name}"}, 1)
+        for observation, target in (("tiles", 10), ("pixels", 1))[: 1 + (view == side)]:
+            case = f"{mode} {observation}"
+            ratios.append(Ratio(f"{case}, speed", "steps_per_second", case, (peer,), ">=", target))
+    return Suite(cases, ratios)

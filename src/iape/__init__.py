@@ -7,11 +7,11 @@ from iape import ensemble, envs, losses, returns
 from iape.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from iape.config.settings import Settings, make_settings
     from iape.runs.agent import Agent, load_agent
-    from iape.runs.evaluate import evaluate, save_gif
-    from iape.runs.experiment import make_loop
-    from iape.runs.presets import make_settings
-    from iape.runs.settings import Settings
+    from iape.runs.build import make_loop
+    from iape.runs.evaluate import evaluate
+    from iape.runs.film import save_gif
     from iape.runs.train import train
 
 __all__ = [
@@ -33,18 +33,18 @@ __all__ = [
 
 # Imported on first use, so that the maths and the environments load without Orbax or Matplotlib.
 _MODULES = {
-    "Agent": "agent",
-    "load_agent": "agent",
-    "evaluate": "evaluate",
-    "save_gif": "evaluate",
-    "make_loop": "experiment",
-    "make_settings": "presets",
-    "Settings": "settings",
-    "train": "train",
+    "Agent": "runs.agent",
+    "load_agent": "runs.agent",
+    "evaluate": "runs.evaluate",
+    "save_gif": "runs.film",
+    "make_loop": "runs.build",
+    "make_settings": "config.settings",
+    "Settings": "config.settings",
+    "train": "runs.train",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'iape' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"iape.runs.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"iape.{_MODULES[name]}"), name)

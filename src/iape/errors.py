@@ -1,11 +1,16 @@
 """The errors that a user is meant to read."""
 
 import difflib
+import sys
 from collections.abc import Iterable
 
 
 class InputError(ValueError):
     """A setting, file or folder cannot be used. Nothing has been changed."""
+
+
+class UserCodeError(InputError):
+    """A user's part raised the error that this one is `from`, while it was loaded or checked."""
 
 
 class RunError(RuntimeError):
@@ -14,6 +19,10 @@ class RunError(RuntimeError):
 
 class Interrupted(RunError):
     """A signal stopped the run, after a checkpoint."""
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr, flush=True)
 
 
 def choose(what: str, typed: str, names: Iterable[str], *, list_all: bool = True) -> str:

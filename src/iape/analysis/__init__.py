@@ -1,1 +1,1 @@
-"""Evaluation, the measurements of the paper, statistics and figures."""
+"""The measurements of the paper, and intervals."""

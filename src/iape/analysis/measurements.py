@@ -1,6 +1,7 @@
 """The measurements of the paper's appendix A.5, level by level."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import rel_entr
@@ -47,6 +48,6 @@ def returns_by_ownership(
     return tuple(float(returns[m].mean()) if m.any() else np.nan for m in (own, ~own))  # type: ignore[return-value]
 
 
-def normalised(returns: np.ndarray | float, score_range: tuple[float, float]) -> np.ndarray:
+def normalised(returns: np.ndarray | float, score_range: Any) -> np.ndarray:
     low, high = score_range
     return (np.asarray(returns) - low) / (high - low)

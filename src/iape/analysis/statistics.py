@@ -1,14 +1,14 @@
-"""95% intervals. What is resampled is always the seed, never the episode."""
+"""95% intervals. What varies is always the seed, never the episode."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 MIN_SEEDS = 3
+MIN_SEEDS_FOR_IQM = 10  # With fewer, no interval that we simulated covers 92% of the time.
 CONFIDENCE = 0.95
-RESAMPLES = 5000
 
 
 class Estimate(NamedTuple):
@@ -26,30 +26,39 @@ def over_seeds(values: Iterable[float]) -> Estimate:
     mean = float(known.mean()) if len(known) else np.nan
     if len(known) < MIN_SEEDS or np.isinf(mean):
         return Estimate(mean, np.nan, np.nan, len(known))
-    half = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(known) - 1) * stats.sem(known))
-    return Estimate(mean, mean - half, mean + half, len(known))
+    return _student(mean, stats.sem(known), len(known) - 1, len(known))
 
 
-def mean_over_games(*scores: np.ndarray) -> float:
-    return float(np.mean([np.mean(game) for game in scores]))
+def mean_over_games(scores: Sequence[np.ndarray]) -> Estimate:
+    """`scores` holds each game's seeds. Welch's interval: a bootstrap of few is too narrow."""
+    value, counts = (
+        float(np.mean([np.mean(game) for game in scores])),
+        np.array([*map(len, scores)]),
+    )
+    if counts.min() < MIN_SEEDS:
+        return Estimate(value, np.nan, np.nan, int(counts.min()))
+    variances = np.array([stats.sem(game) / len(scores) for game in scores]) ** 2
+    spread = np.sum(variances**2 / (counts - 1))
+    freedom = np.floor(variances.sum() ** 2 / spread + 1e-9) if spread else 1
+    return _student(value, np.sqrt(variances.sum()), freedom, int(counts.min()))
 
 
-def interquartile_mean(*scores: np.ndarray) -> float:
-    return float(stats.trim_mean(np.concatenate(scores), 0.25))
+def interquartile_mean(scores: Sequence[np.ndarray]) -> Estimate:
+    """Of all games' seeds together, with the jackknife's variance."""
+
+    def of(games: Sequence[np.ndarray]) -> float:
+        return float(stats.trim_mean(np.concatenate(games), 0.25))
+
+    seeds, variance = min(map(len, scores)), 0.0
+    if seeds < MIN_SEEDS_FOR_IQM:
+        return Estimate(of(scores), np.nan, np.nan, seeds)
+    for index, game in enumerate(scores):
+        others = [*scores[:index], *scores[index + 1 :]]
+        without_one = [of([np.delete(game, seed), *others]) for seed in range(len(game))]
+        variance += (len(game) - 1) * float(np.var(without_one))
+    return _student(of(scores), np.sqrt(variance), seeds - 1, seeds)
 
 
-def over_games(scores: Sequence[np.ndarray], statistic: Callable[..., float]) -> Estimate:
-    """`scores` holds each game's seeds. The bootstrap resamples the seeds within each game."""
-    value, seeds = statistic(*scores), min(map(len, scores))
-    if seeds < MIN_SEEDS:
-        return Estimate(value, np.nan, np.nan, seeds)
-    bounds = stats.bootstrap(
-        scores,
-        statistic,
-        n_resamples=RESAMPLES,
-        vectorized=False,
-        confidence_level=CONFIDENCE,
-        method="percentile",
-        rng=0,
-    ).confidence_interval
-    return Estimate(value, float(bounds.low), float(bounds.high), seeds)
+def _student(value: float, error: float, freedom: float, seeds: int) -> Estimate:
+    half = float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * error)
+    return Estimate(value, value - half, value + half, seeds)

@@ -1,22 +1,29 @@
 """Many on-device games, each starting a new level as soon as its episode ends."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from iape.envs.interface import Environment, Levels, Outcome
 
+MAX_KEPT_BYTES = 256e6  # The most that the start states of a finite set may take.
+BUILT_AT_ONCE = 256
+REFILLED_SHARE = 8  # A refill builds costly levels for one in this many games.
 
-class Games(NamedTuple):
+
+class BatchState(NamedTuple):
     """Every array has one row a game. A game's k-th level depends on its key and k alone."""
 
     states: Any
     levels: Array
     keys: Array
     episodes: Array
+    visited: Array | None = None  # A bit for each place that the episode has been to.
 
 
 class Reserve(NamedTuple):
@@ -27,52 +34,110 @@ class Reserve(NamedTuple):
     episodes: Array  # Which of the game's episodes it starts.
 
 
-@dataclass(frozen=True)
+class Tables(NamedTuple):
+    own: Any  # The environment's.
+    starts: Any
+
+
+@dataclass(frozen=True, eq=False)
 class DeviceBatch:
+    """`chances`, where it is given, holds each level's chance of being drawn."""
+
     env: Environment
     size: int
     levels: Levels
+    counts_places: bool = False
+    starts: Any = None  # Every level's start state, if they are kept.
 
-    def reset(self, key: Array) -> Games:
+    def reset(self, key: Array) -> BatchState:
         keys = jax.random.split(key, self.size)
         episodes = jnp.zeros(self.size, jnp.int32)
-        return Games(*self._start(keys, episodes), keys, episodes)
+        states, levels = self._start(keys, episodes, None)
+        return BatchState(states, levels, keys, episodes, self._places(states))
 
-    def observe(self, games: Games) -> Array:
+    def observe(self, games: BatchState) -> Array:
         return jax.vmap(self.env.observe)(games.states)
 
-    def empty_reserve(self, games: Games) -> Reserve:
+    def empty_reserve(self, games: BatchState) -> Reserve:
         return Reserve(games.states, games.levels, games.episodes)
 
     def step(
-        self, games: Games, reserve: Reserve, actions: Array
-    ) -> tuple[Games, Reserve, Outcome]:
-        states, rewards, done = jax.vmap(self.env.step)(games.states, actions)
-
-        def refill(reserve: Reserve) -> Reserve:
-            # It must read `reserve`, or XLA hoists it out of the loop and runs it at every step.
-            episodes = jnp.maximum(reserve.episodes, games.episodes + 1)
-            return Reserve(*self._start(games.keys, episodes), episodes)
-
-        # A loop that runs at most once. Under a vmap over seeds, a cond would run at every step.
+        self, games: BatchState, reserve: Reserve, actions: Array, chances: Array | None = None
+    ) -> tuple[BatchState, Reserve, Outcome]:
+        moved, rewards, done = jax.vmap(self.env.step)(games.states, actions)
+        # Under a vmap over seeds, a cond would run at every step, and a loop does not.
         reserve = jax.lax.while_loop(
-            lambda reserve: jnp.any(done & (reserve.episodes == games.episodes)), refill, reserve
+            lambda reserve: jnp.any(done & (reserve.episodes == games.episodes)),
+            lambda reserve: self._refill(games, reserve, done, chances),
+            reserve,
         )
-        states, levels = select(done, (reserve.states, reserve.levels), (states, games.levels))
-        games = Games(states, levels, games.keys, games.episodes + done)
-        outcome = Outcome(rewards, done, jnp.zeros_like(done), self.observe(games), levels)
-        return games, reserve, outcome
+        states, levels = select(done, (reserve.states, reserve.levels), (moved, games.levels))
+        novel = visited = None
+        if games.visited is not None:
+            novel = jnp.any(self._places(moved) & ~games.visited, axis=1)
+            visited = jnp.where(done[:, None], 0, games.visited) | self._places(states)
+        games = BatchState(states, levels, games.keys, games.episodes + done, visited)
+        seen, cut = self.observe(games), jnp.zeros_like(done)
+        return games, reserve, Outcome(rewards.astype(float), done, cut, seen, levels, novel=novel)
+
+    def make_tables(self) -> Tables:
+        """What jitted code should be passed, and not compile in. It builds the kept levels."""
+        tables = self.env.tables()
+        if not self.kept_bytes():
+            return Tables(tables, None)
+
+        def build(tables: Any, levels: Array) -> Any:
+            return jax.vmap(self.env.with_tables(tables).reset)(levels)
+
+        width = min(self.levels.size, BUILT_AT_ONCE)
+        rows = np.resize(self.levels.numbers(), (-(-self.levels.size // width), width))
+        placed = jax.device_put(tables)
+        built = [jax.jit(build)(placed, levels) for levels in rows]
+        return Tables(tables, jax.tree.map(lambda *parts: np.concatenate(parts), *built))
 
     def with_tables(self, tables: Any) -> "DeviceBatch":
-        return replace(self, env=self.env.with_tables(tables))
+        """Takes what `make_tables` returns, or the environment's own tables alone."""
+        own, starts = tables if isinstance(tables, Tables) else (tables, None)
+        return replace(self, env=self.env.with_tables(own), starts=starts)
 
-    def level_of(self, key: Array, episode: Array) -> Array:
+    def kept_bytes(self) -> int:
+        if not self.env.costly_levels:
+            return 0
+        total = self.levels.size * size_in_bytes(jax.eval_shape(self.env.reset, jnp.int32(0)))
+        return total if total <= MAX_KEPT_BYTES else 0
+
+    def level_of(self, key: Array, episode: Array, chances: Array | None = None) -> Array:
         key = jax.random.fold_in(key, episode)
+        if chances is not None:
+            return self.levels.start + jax.random.choice(key, self.levels.size, p=chances)
         return self.levels.start + jax.random.randint(key, (), 0, self.levels.size)
 
-    def _start(self, keys: Array, episodes: Array) -> tuple[Any, Array]:
-        levels = jax.vmap(self.level_of)(keys, episodes)
-        return jax.vmap(self.env.reset)(levels), levels
+    def _refill(self, games: BatchState, reserve: Reserve, done: Array, chances: Any) -> Reserve:
+        # It must read `reserve`, or XLA hoists it out of the loop and runs it at every step.
+        episodes = jnp.maximum(reserve.episodes, games.episodes + 1)
+        if self.starts is not None or not self.env.costly_levels:
+            return Reserve(*self._start(games.keys, episodes, chances), episodes)
+        # First the games that are waiting, then others whose reserve is used up.
+        urgency = (reserve.episodes == games.episodes) * (1.0 + done)
+        _, rows = jax.lax.top_k(urgency, -(-self.size // REFILLED_SHARE))
+        fresh = Reserve(*self._start(games.keys[rows], episodes[rows], chances), episodes[rows])
+        return jax.tree.map(lambda old, new: old.at[rows].set(new), reserve, fresh)
+
+    def _start(self, keys: Array, episodes: Array, chances: Array | None) -> tuple[Any, Array]:
+        levels = jax.vmap(self.level_of, (0, 0, None))(keys, episodes, chances)
+        if self.starts is None:
+            return jax.vmap(self.env.reset)(levels), levels
+        return jax.tree.map(
+            lambda kept: jnp.asarray(kept)[levels - self.levels.start], self.starts
+        ), levels
+
+    def _places(self, states: Any) -> Any:
+        """Each player's place as one bit: [B, words]."""
+        if not self.counts_places or self.env.num_places is None:
+            return None
+        word, bit = jnp.divmod(jax.vmap(self.env.player_place)(states).astype(jnp.uint32), 32)
+        words = jnp.arange(-(-self.env.num_places // 32), dtype=jnp.uint32)
+        return jnp.where(words == word[:, None], 1 << bit[:, None], 0)
 
 
 def select(mask: Array, chosen: Any, others: Any) -> Any:
@@ -82,3 +147,7 @@ def select(mask: Array, chosen: Any, others: Any) -> Any:
         return jnp.where(mask.reshape(-1, *[1] * (left.ndim - 1)), left, right)
 
     return jax.tree.map(pick, chosen, others)
+
+
+def size_in_bytes(tree: Any) -> int:
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))

@@ -23,16 +23,53 @@ class Levels(NamedTuple):
     def stop(self) -> int:
         return self.start + self.size
 
+    def overlaps(self, other: "Levels") -> bool:
+        return self.start < other.stop and other.start < self.stop
+
     def numbers(self) -> np.ndarray:
         return np.arange(self.start, self.stop, dtype=np.int32)
 
 
-class Environment(ABC):
-    """An on-device environment: a pure function of its level and the actions, with no key."""
+class Facts(NamedTuple):
+    """What is known of a game in one mode, without playing it."""
+
+    game: str | None = None  # The same for our game and for Procgen's.
+    blind_return: float | None = None  # Of the best known policy that sees nothing.
+    score_range: tuple[float, float] | None = None
+
+
+class AnyEnvironment(ABC):
+    """What both kinds of environment have."""
 
     num_actions: int
     spec: ObservationSpec
+    version: Any = 1  # It rises when the behaviour changes. Runs of two versions are never mixed.
+
+    def fingerprints(self, levels: np.ndarray) -> list[bytes] | None:
+        """Equal for levels that are the same to play, if the environment can tell."""
+        return None
+
+    def picture_for_people(self, observation: np.ndarray) -> np.ndarray | None:
+        """uint8 [height, width] or [height, width, 3], if the observation can be shown."""
+        if self.spec.picture is None or self.spec.dtype != "uint8":
+            return None
+        picture = np.asarray(self.spec.split(observation[None])[0][0])
+        channels = picture.shape[-1] // self.spec.planes
+        if channels in (3, 4):  # The newest frame of a stack is the last.
+            return picture[..., -channels:][..., :3]
+        return picture if picture.shape[-1] == 3 else picture[..., -1]
+
+    def in_pixels(self) -> "AnyEnvironment":
+        """The same game, showing its real picture."""
+        return self
+
+
+class Environment(AnyEnvironment):
+    """An on-device environment: a pure function of its level and the actions, with no key."""
+
     success_return: float | None = None  # An episode with at least this return is a success.
+    num_places: int | None = None  # How many values `player_place` has, if it has any.
+    costly_levels: bool = False  # Whether to build a finite training set once, and keep it.
 
     @abstractmethod
     def reset(self, level: Any) -> Any:
@@ -46,6 +83,14 @@ class Environment(ABC):
     def observe(self, state: Any) -> Array:
         """An array as `spec` describes it."""
 
+    def succeeded(self, state: Any, total_reward: Any) -> Any:
+        """Whether an episode that ends in this state is a success, if that is defined."""
+        return None if self.success_return is None else total_reward >= self.success_return
+
+    def player_place(self, state: Any) -> Array:
+        """Where the player is, as an integer below `num_places`."""
+        raise NotImplementedError("it sets num_places, and has no player_place")
+
     def tables(self) -> Any:
         """Arrays too large to be compiled in as constants. Jitted code is passed them."""
         return None
@@ -56,13 +101,15 @@ class Environment(ABC):
 
 
 class Outcome(NamedTuple):
-    """What a batch of actions led to. After an ending, the last two are the next episode's."""
+    """What a batch of actions led to. After an ending, observation and level are the next one's."""
 
     rewards: Any
     done: Any
     truncated: Any
     observations: Any
     levels: Any
+    last_observations: Any = None  # Where an episode can be truncated: before any reset.
+    novel: Any = None  # Where places are counted: whether the episode is here for the first time.
 
 
 class HostStep(NamedTuple):
@@ -89,17 +136,19 @@ class HostBatch(Protocol):
     def reset(self) -> tuple[np.ndarray, np.ndarray]:
         """The first observations and levels."""
 
-    def step(self, actions: np.ndarray) -> Outcome: ...
+    def step(self, actions: np.ndarray, chances: np.ndarray | None = None) -> Outcome:
+        """New levels are drawn with these chances, or else uniformly."""
 
     def close(self) -> None: ...
 
 
-class HostEnvironment(ABC):
+class HostEnvironment(AnyEnvironment):
     """An environment that Python has to step."""
 
-    num_actions: int
-    spec: ObservationSpec
     engine: str  # The distribution that provides it.
+    reading: str | None = None  # How its observations became one array, in words.
+    trusted: bool = False  # Whether a level is known to decide its episodes.
+    why_no_chosen_levels: str | None = None  # Set if a batch cannot draw with given chances.
 
     @abstractmethod
     def player(self) -> HostPlayer: ...

@@ -5,26 +5,35 @@ from typing import Any
 import jax
 import numpy as np
 
-from iape.envs.batching import DeviceBatch, Games, Reserve
-from iape.envs.interface import Environment, HostStep, Outcome, check_level
+from iape.envs.batching import BatchState, DeviceBatch, Reserve
+from iape.envs.interface import (
+    Environment,
+    HostEnvironment,
+    HostPlayer,
+    HostStep,
+    Outcome,
+    check_level,
+)
 
 
 class DevicePlayer:
     def __init__(self, env: Environment) -> None:
-        self._success_return = env.success_return
+        self._succeeded = env.succeeded
         self._tables = jax.device_put(env.tables())
-        self._reset, self._step = jax.jit(env.reset), jax.jit(env.step)
+        self._reset = jax.jit(lambda tables, level: env.with_tables(tables).reset(level))
+        self._step = jax.jit(lambda tables, *given: env.with_tables(tables).step(*given))
         self._observe = jax.jit(lambda tables, state: env.with_tables(tables).observe(state))
 
     def reset(self, level: int) -> np.ndarray:
         check_level(level)
-        self._state, self._return = self._reset(np.int32(level)), 0.0
+        self._state, self._return = self._reset(self._tables, np.int32(level)), 0.0
         return self.observation()
 
     def step(self, action: int) -> HostStep:
-        self._state, reward, done = self._step(self._state, np.int32(action))
+        self._state, reward, done = self._step(self._tables, self._state, np.int32(action))
         self._return += float(reward)
-        success = None if self._success_return is None else self._return >= self._success_return
+        won = self._succeeded(self._state, self._return)
+        success = None if won is None else bool(won)
         # A time limit is part of the game, so nothing is truncated.
         return HostStep(self.observation(), float(reward), bool(done), False, success)
 
@@ -35,12 +44,16 @@ class DevicePlayer:
         pass
 
 
+def player_of(env: Environment | HostEnvironment) -> HostPlayer:
+    return env.player() if isinstance(env, HostEnvironment) else DevicePlayer(env)
+
+
 class DeviceAsHostBatch:
     """A batch of on-device games behind the host interface, for learners that step from Python."""
 
     def __init__(self, batch: DeviceBatch, key: jax.Array) -> None:
         self._batch, self._key = batch, key
-        self._tables = jax.device_put(batch.env.tables())
+        self._tables = jax.device_put(batch.make_tables())
         self._reset, self._step = jax.jit(self._start), jax.jit(self._advance)
 
     def reset(self) -> tuple[np.ndarray, np.ndarray]:
@@ -48,18 +61,19 @@ class DeviceAsHostBatch:
         self._reserve = self._batch.empty_reserve(self._games)
         return np.array(observations), np.array(self._games.levels)
 
-    def step(self, actions: np.ndarray) -> Outcome:
+    def step(self, actions: np.ndarray, chances: np.ndarray | None = None) -> Outcome:
         self._games, self._reserve, outcome = self._step(
-            self._tables, self._games, self._reserve, actions
+            self._tables, self._games, self._reserve, actions, chances
         )
-        return Outcome(*map(np.array, outcome))
+        return jax.tree.map(np.array, outcome)
 
     def close(self) -> None:
         pass
 
-    def _start(self, tables: Any, key: jax.Array) -> tuple[Games, jax.Array]:
-        games = self._batch.reset(key)
-        return games, self._batch.with_tables(tables).observe(games)
+    def _start(self, tables: Any, key: jax.Array) -> tuple[BatchState, jax.Array]:
+        batch = self._batch.with_tables(tables)
+        games = batch.reset(key)
+        return games, batch.observe(games)
 
-    def _advance(self, tables: Any, *arguments: Any) -> tuple[Games, Reserve, Outcome]:
+    def _advance(self, tables: Any, *arguments: Any) -> tuple[BatchState, Reserve, Outcome]:
         return self._batch.with_tables(tables).step(*arguments)

@@ -1,7 +1,7 @@
 """A small tabular POMDP, its instances as an on-device environment, and the bandit of Eq. 28."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,9 @@ from jax import Array
 from iape.envs.interface import Environment, check_level
 from iape.errors import InputError
 from iape.observations import ObservationSpec
+from iape.values import MAX_INT32
+
+MAX_ARMS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class POMDP:
             ("observations", "KSO", 1),
         ):
             object.__setattr__(self, name, _table(name, getattr(self, name), axes, summed, sizes))
-        _check_count("horizon", self.horizon)
+        _check_count("horizon", self.horizon, MAX_INT32)
         if len(set(self.rewards)) < len(self.rewards):
             raise InputError("rewards lists a value twice, and an agent could not tell them apart")
 
@@ -59,7 +62,7 @@ def bandit(
     num_actions: int = 4, horizon: int = 8, p_best: float = 0.6, p_other: float = 0.4
 ) -> POMDP:
     """One state. Arm 0 pays 1 with probability `p_best`, and every other arm with `p_other`."""
-    _check_count("num_actions", num_actions)
+    _check_count("num_actions", num_actions, MAX_ARMS)
     for name, probability in (("p_best", p_best), ("p_other", p_other)):
         if not 0 <= probability <= 1:
             raise InputError(f"{name} {probability} is not a probability")
@@ -126,14 +129,30 @@ class Instances(Environment):
         )
 
 
+class Bandit(Instances):
+    """The environment `bandit`."""
+
+    setting_names: ClassVar[dict[str, str]] = {
+        "num_actions": "bandit_actions",
+        **{option: f"bandit_{option}" for option in ("horizon", "p_best", "p_other")},
+    }
+
+    def __init__(
+        self, num_actions: int = 4, horizon: int = 8, p_best: float = 0.6, p_other: float = 0.4
+    ) -> None:
+        super().__init__(bandit(num_actions, horizon, p_best, p_other))
+
+
 def _sample(probabilities: Any, uniform: Array) -> Array:
     totals = jnp.cumsum(jnp.asarray(probabilities))
     return jnp.sum(totals[:-1] <= uniform * totals[-1], dtype=jnp.int32)
 
 
-def _check_count(name: str, count: Any) -> None:
+def _check_count(name: str, count: Any, most: int) -> None:
     if not isinstance(count, int | np.integer) or count < 1:
         raise InputError(f"{name} {count!r} is not a positive integer")
+    if count > most:
+        raise InputError(f"{name} {count!r} must be at most {most:,}")
 
 
 def _table(name: str, given: Any, axes: str, summed: int, sizes: dict[str, int]) -> np.ndarray:

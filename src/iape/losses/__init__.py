@@ -2,7 +2,7 @@
 
 from iape.losses import iape, leep, ppo, vtrace
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
-from iape.losses.owned import actor_critic, owned, per_sequence
+from iape.losses.owned import actor_critic, normalised, owned, per_sequence
 from iape.networks import Outputs
 
 BUILT_IN = {"iape": iape.LOSS, "vtrace": vtrace.LOSS, "ppo": ppo.LOSS, "leep": leep.LOSS}
@@ -14,6 +14,7 @@ __all__ = [
     "Outputs",
     "Trajectory",
     "actor_critic",
+    "normalised",
     "owned",
     "per_sequence",
 ]

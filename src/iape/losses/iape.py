@@ -4,7 +4,7 @@ from jax import Array
 
 from iape import returns
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
-from iape.losses.owned import actor_critic, owned, per_sequence
+from iape.losses.owned import actor_critic, normalised, owned, per_sequence
 from iape.networks import Outputs
 
 
@@ -14,7 +14,8 @@ def iape(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tu
     bounds = {"n": settings.n, "w_min": settings.w_min, "w_max": settings.w_max}
     targets = per_sequence(returns.clipped_iw_returns, *inputs, **bounds)  # Eq. 31
     advantages = per_sequence(returns.iw_advantages, *inputs, targets)  # Eq. 32
-    total, metrics = actor_critic(view, -advantages * view.log_probs, targets, settings)  # Eq. 33
+    policy_losses = -normalised(advantages, settings) * view.log_probs
+    total, metrics = actor_critic(view, policy_losses, targets, settings)  # Eq. 33
     clipped = per_sequence(returns.clipped_share, inputs.discounts, inputs.log_ratios, **bounds)
     return total, {**metrics, "clipped_share": clipped.mean()}
 

@@ -6,20 +6,26 @@ and the reward and ending that followed. Its level is the one that the action wa
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+import flax.linen as nn
+import jax
 from jax import Array
 
 from iape import ensemble
-from iape.networks import Outputs
+from iape.pytrees import GrownTuple
 
 Metrics = dict[str, Array]
 
 
-class Trajectory(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Trajectory(GrownTuple):
     """Arrays of [T, B]: time, then sequence."""
 
     actions: Array
+    # What the learner is paid: with any bonus and scaling, and at a truncated step with the
+    # discounted value of the episode's last observation.
     rewards: Array
     done: Array  # The episode ended with this step, for whatever reason.
     truncated: Array  # It ended only because Gymnasium cut it short.
@@ -28,6 +34,12 @@ class Trajectory(NamedTuple):
     behaviour_log_probs: Array  # Of the action, under the policy that acted.
     behaviour_values: Array  # The owning head's value when the action was taken.
     prepared: Any = None  # What the loss's `prepare` hook returned.
+    observations: Any = None  # [T, B, *shape], as the environment gave them, after any cutout.
+
+    _fields = (
+        *("actions", "rewards", "done", "truncated", "levels", "heads"),
+        *("behaviour_log_probs", "behaviour_values", "prepared"),
+    )
 
 
 @dataclass(frozen=True)
@@ -44,9 +56,8 @@ class LossSettings:
     gae_lambda: float = 0.95
     ppo_clip: float = 0.2
     leep_weight: float = 0.1
-
-
-LossFunction = Callable[[Outputs, Trajectory, LossSettings], tuple[Array, Metrics]]
+    value_clip: float = 0.0
+    advantages: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -54,14 +65,19 @@ class Loss:
     """A loss function with its hooks. A bare function counts as `Loss(function)`.
 
     function: gets logits [T, B, M, A] and values [T+1, B, M]; returns a scalar and named scalars.
+        It gets a random key if it has an argument `key`.
     act, evaluate: the policies that collect data and that are evaluated (see `iape.ensemble`).
     prepare: runs once a rollout on the trajectory, the value [B] after its last step and the
         settings. It returns arrays of [T, B, ...], which arrive as `trajectory.prepared`.
     passes: the default number of passes over a rollout.
+    module: a Flax module that is trained with the agent. The function gets it as `module`.
+    stepwise: whether the function treats each step on its own, so that steps may be shuffled.
     """
 
-    function: LossFunction
+    function: Callable[..., Any]
     act: ensemble.Policy = ensemble.consensus
     evaluate: ensemble.Policy = ensemble.consensus
-    prepare: Callable[[Trajectory, Array, LossSettings], Any] | None = None
+    prepare: Callable[..., Any] | None = None
     passes: int = 1
+    module: nn.Module | None = None
+    stepwise: bool = False

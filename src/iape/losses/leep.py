@@ -22,4 +22,6 @@ def leep(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tu
     return total + settings.leep_weight * divergence, {**metrics, "link_kl": divergence}
 
 
-LOSS = Loss(leep, act=ensemble.owner, evaluate=ensemble.link, prepare=prepare, passes=PASSES)
+LOSS = Loss(
+    leep, act=ensemble.owner, evaluate=ensemble.link, prepare=prepare, passes=PASSES, stepwise=True
+)

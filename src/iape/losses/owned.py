@@ -30,7 +30,7 @@ class Owned(NamedTuple):
     log_probs: Array  # Of the action taken.
     values: Array
     sequences: Sequences
-    counted: Array  # False at a truncated step, which carries no loss.
+    counted: Array  # The steps that `mean` is over: all, unless a loss replaces this.
 
     def mean(self, per_step: Array) -> Array:
         return jnp.where(self.counted, per_step, 0.0).sum() / jnp.maximum(self.counted.sum(), 1)
@@ -44,15 +44,19 @@ def owned(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> O
     values = jnp.take_along_axis(outputs.values, heads[..., None], axis=-1).squeeze(-1)
     log_ratios = log_probs - trajectory.behaviour_log_probs
     inputs = sequences(trajectory, log_ratios, values, settings.gamma)
-    return Owned(policy, log_probs, values[:-1], inputs, ~trajectory.truncated)
+    return Owned(policy, log_probs, values[:-1], inputs, jnp.ones_like(trajectory.done))
 
 
 def sequences(trajectory: Trajectory, log_ratios: Array, values: Array, gamma: float) -> Sequences:
-    """A truncated step pays its own value and ends there, so earlier steps bootstrap from it."""
-    rewards = jnp.where(trajectory.truncated, values[:-1], trajectory.rewards)
-    log_ratios = jnp.where(trajectory.truncated, 0.0, log_ratios)
     discounts = jnp.where(trajectory.done, 0.0, gamma)
-    return stop_gradient(Sequences(rewards, discounts, log_ratios, values))
+    return stop_gradient(Sequences(trajectory.rewards, discounts, log_ratios, values))
+
+
+def normalised(advantages: Array, settings: LossSettings) -> Array:
+    """With `--advantages normalised`, to mean 0 and sample deviation 1 within the minibatch."""
+    if settings.advantages != "normalised" or advantages.size == 1:
+        return advantages
+    return (advantages - advantages.mean()) / (advantages.std(ddof=1) + 1e-8)
 
 
 def per_sequence(function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:

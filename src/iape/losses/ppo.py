@@ -5,7 +5,7 @@ from jax import Array
 
 from iape import returns
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
-from iape.losses.owned import actor_critic, owned, per_sequence, sequences
+from iape.losses.owned import actor_critic, normalised, owned, per_sequence, sequences
 from iape.networks import Outputs
 
 PASSES = 3
@@ -23,8 +23,15 @@ def prepare(trajectory: Trajectory, final_values: Array, settings: LossSettings)
 def ppo(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tuple[Array, Metrics]:
     view = owned(outputs, trajectory, settings)
     targets = trajectory.behaviour_values + trajectory.prepared
-    centred = trajectory.prepared - view.mean(trajectory.prepared)
-    advantages = centred / (jnp.sqrt(view.mean(centred**2)) + 1e-8)
+    advantages = normalised(trajectory.prepared, settings)
+    if settings.advantages == "auto":
+        centred = advantages - view.mean(advantages)
+        advantages = centred / (jnp.sqrt(view.mean(centred**2)) + 1e-8)
+    if settings.value_clip:  # Of the value and its bounded twin, the worse one counts.
+        old, reach = trajectory.behaviour_values, settings.value_clip
+        near = old + jnp.clip(view.values - old, -reach, reach)
+        is_worse = jnp.abs(near - targets) > jnp.abs(view.values - targets)
+        view = view._replace(values=jnp.where(is_worse, near, view.values))
     ratios = jnp.exp(view.log_probs - trajectory.behaviour_log_probs)
     bounded = jnp.clip(ratios, 1 - settings.ppo_clip, 1 + settings.ppo_clip)
     surrogate = jnp.minimum(ratios * advantages, bounded * advantages)
@@ -32,4 +39,4 @@ def ppo(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tup
     return total, {**metrics, "clipped_share": view.mean(bounded != ratios)}
 
 
-LOSS = Loss(ppo, prepare=prepare, passes=PASSES)
+LOSS = Loss(ppo, prepare=prepare, passes=PASSES, stepwise=True)

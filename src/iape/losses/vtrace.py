@@ -5,7 +5,7 @@ from jax import Array
 
 from iape import returns
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
-from iape.losses.owned import actor_critic, owned, per_sequence
+from iape.losses.owned import actor_critic, normalised, owned, per_sequence
 from iape.networks import Outputs
 
 
@@ -16,7 +16,8 @@ def vtrace(
     targets, advantages = per_sequence(
         returns.vtrace, *view.sequences, ratio_max=settings.vtrace_clip
     )
-    total, metrics = actor_critic(view, -advantages * view.log_probs, targets, settings)
+    policy_losses = -normalised(advantages, settings) * view.log_probs
+    total, metrics = actor_critic(view, policy_losses, targets, settings)
     clipped = view.sequences.log_ratios > jnp.log(settings.vtrace_clip)
     return total, {**metrics, "clipped_share": view.mean(clipped)}
 

@@ -1,6 +1,6 @@
-"""Observations [N, ...] -> features [N, units]. Frames stay uint8 until they get here."""
+"""The built-in encoders: floats [N, *shape] -> features [N, units]."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -9,36 +9,54 @@ from jax import Array
 from iape.networks.convolution import convolve
 from iape.observations import ObservationSpec
 
-ENCODERS = ("impala", "small", "dense")
 IMPALA_CHANNELS = (16, 32, 32)
 SMALL_CHANNELS = 32
 BATCH_NORM_MOMENTUM = 0.9
 
 
-class Encoder(nn.Module):
-    kind: str
+class Dense(nn.Module):
+    """A dense layer, then `layers` - 1 residual ones. The other encoders end with it."""
+
     spec: ObservationSpec
-    units: int
-    norm: str
-    dtype: Any
+    units: int = 256
+    layers: int = 1
+    norm: str = "batch"
+    dtype: Any = jnp.float32
+
+    needs_picture: ClassVar[bool] = False
+    # Roughly, what the backward pass keeps for each entry of an observation.
+    activation_bytes: ClassVar[int] = 8
 
     @nn.compact
-    def __call__(self, observations: Array, learning: bool) -> Array:
-        features = observations.astype(self.dtype)
-        if observations.dtype == jnp.uint8:
-            features = features * (1 / 255)
-        if self.kind != "dense":
-            pictures, rest = self.spec.split(features)
-            maps = (
-                self._impala(pictures, learning) if self.kind == "impala" else self._small(pictures)
-            )
-            features = jnp.concatenate([maps.reshape(len(maps), -1), rest], axis=1)
-        features = self._dense(features.reshape(len(features), -1), self.units, "output")
+    def __call__(self, observations: Array, learning: bool = False) -> Array:
+        if self.needs_picture:
+            pictures, rest = self.spec.split(observations)
+            maps = self._maps(pictures, learning)
+            observations = jnp.concatenate([maps.reshape(len(maps), -1), rest], axis=1)
+        features = self._layer(observations.reshape(len(observations), -1), "output")
+        for layer in range(1, self.layers):
+            features += self._layer(features, f"residual{layer}")
+        return features
+
+    def _maps(self, maps: Array, learning: bool) -> Array:
+        return maps
+
+    def _layer(self, inputs: Array, name: str) -> Array:
+        features = self._dense(inputs, self.units, name)
         if self.norm == "layer":
-            features = nn.LayerNorm(dtype=self.dtype, name="output_norm")(features)
+            features = nn.LayerNorm(dtype=self.dtype, name=f"{name}_norm")(features)
         return nn.relu(features)
 
-    def _impala(self, maps: Array, learning: bool) -> Array:
+    def _dense(self, inputs: Array, units: int, name: str) -> Array:
+        initial = nn.initializers.he_normal()
+        return nn.Dense(units, kernel_init=initial, dtype=self.dtype, name=name)(inputs)
+
+
+class Impala(Dense):
+    needs_picture: ClassVar[bool] = True
+    activation_bytes: ClassVar[int] = 130
+
+    def _maps(self, maps: Array, learning: bool) -> Array:
         for stage, channels in enumerate(IMPALA_CHANNELS):
             maps = Convolution(channels, pool=True, name=f"stage{stage}")(maps)
             for block in range(2):
@@ -46,8 +64,14 @@ class Encoder(nn.Module):
                 maps = ResidualBlock(self.norm == "batch", name=name)(maps, learning)
         return nn.relu(maps)
 
-    def _small(self, maps: Array) -> Array:
-        """Two convolutions whose stride is their size, so that each is one matrix product."""
+
+class Small(Dense):
+    """Two convolutions whose stride is their size, so that each is one matrix product."""
+
+    needs_picture: ClassVar[bool] = True
+    activation_bytes: ClassVar[int] = 20
+
+    def _maps(self, maps: Array, learning: bool) -> Array:
         for layer, side in enumerate((4 if min(maps.shape[1:3]) >= 32 else 2, 2)):
             count, height, width, channels = maps.shape
             maps = jnp.pad(maps, ((0, 0), (0, -height % side), (0, -width % side), (0, 0)))
@@ -58,9 +82,8 @@ class Encoder(nn.Module):
             maps = maps.reshape(count, rows, columns, -1)
         return maps
 
-    def _dense(self, inputs: Array, units: int, name: str) -> Array:
-        initial = nn.initializers.he_normal()
-        return nn.Dense(units, kernel_init=initial, dtype=self.dtype, name=name)(inputs)
+
+ENCODERS = {"impala": Impala, "small": Small, "dense": Dense}
 
 
 class Convolution(nn.Module):

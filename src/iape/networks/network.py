@@ -1,5 +1,7 @@
 """The whole agent: encoder, belief, and M policy and value heads."""
 
+import inspect
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -7,12 +9,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from iape import scaling
 from iape.networks.belief import Belief, Memory
-from iape.networks.encoders import BATCH_NORM_MOMENTUM, Encoder
+from iape.networks.encoders import BATCH_NORM_MOMENTUM
 from iape.networks.heads import Heads
 from iape.observations import ObservationSpec
+from iape.pytrees import GrownTuple
 
 NORMS = ("batch", "layer", "none")
+OBSERVATION_SCALING = "observation_scaling"  # The collection that holds its statistics.
 # Small, so that all heads start near the uniform policy and near each other.
 POLICY_INITIAL_SCALE = 0.01
 VALUE_INITIAL_SCALE = 0.1
@@ -26,52 +31,89 @@ class Inputs(NamedTuple):
     first: Array
 
 
-class Outputs(NamedTuple):
-    """Every head's logits [..., M, A] and values [..., M], in float32."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Outputs(GrownTuple):
+    """In float32. Without memory, the beliefs are the features."""
 
-    logits: Array
-    values: Array
+    logits: Array  # [..., M, A]
+    values: Array  # [..., M]
+    features: Any = None  # [..., F]
+    beliefs: Any = None  # [..., H]
+
+    _fields = ("logits", "values")
+
+
+def exact_products() -> Any:
+    """Left alone, a TPU multiplies float32 in bfloat16, and a recent GPU in TF32."""
+    return jax.default_matmul_precision("highest")
+
+
+def encode(encoder: nn.Module, observations: Array, learning: bool) -> Any:
+    """An encoder is told whether it is learning only if it asks."""
+    asks = "learning" in inspect.signature(type(encoder).__call__).parameters
+    return encoder(observations, **({"learning": learning} if asks else {}))
 
 
 class Network(nn.Module):
     spec: ObservationSpec
     num_actions: int
+    encoder: nn.Module
     heads: int = 1
-    encoder: str = "dense"
-    encoder_units: int = 256
-    memory_units: int = 256
+    memory_units: int | None = 256  # None for no memory, and no previous action either.
     norm: str = "batch"
     own_scale: float | None = None
+    skip: bool = False
+    scale_observations: bool = False
     dtype: Any = jnp.float32
 
     @nn.compact
     def __call__(
-        self, memory: Memory, inputs: Inputs, *, learning: bool = False
-    ) -> tuple[Memory, Outputs]:
+        self, memory: Memory | None, inputs: Inputs, *, learning: bool = False
+    ) -> tuple[Memory | None, Outputs]:
         """Runs over [T, B] steps. `learning` selects batch statistics over running ones."""
         steps, batch = inputs.first.shape
-        encoder = Encoder(
-            self.encoder,
-            self.spec,
-            self.encoder_units,
-            self.norm,
-            self.dtype,
-            name="encoder",
-        )
         # Sequence by sequence, so that a batch split over devices stays split when flattened.
         frames = inputs.observations.swapaxes(0, 1).reshape(batch * steps, *self.spec.shape)
-        features = encoder(frames, learning).reshape(batch, steps, -1).swapaxes(0, 1)
+        with exact_products():
+            features = encode(self.encoder, self._as_floats(frames), learning)
+            features = features.reshape(batch, steps, -1).swapaxes(0, 1)
+            memory, beliefs = self._believe(memory, features, inputs)
+            features = features.astype(jnp.float32)
+            for_policy, for_value = (
+                jnp.concatenate([part, features], -1) if self.skip and self.memory_units else part
+                for part in self._normalise(beliefs, learning)
+            )
+            policy = Heads(
+                self.heads, self.num_actions, POLICY_INITIAL_SCALE, self.own_scale, name="policy"
+            )
+            value = Heads(self.heads, 1, VALUE_INITIAL_SCALE, self.own_scale, name="value")
+            logits, values = policy(for_policy), value(for_value).squeeze(-1)
+        return memory, Outputs(logits, values, features, beliefs)
+
+    def _as_floats(self, frames: Array) -> Array:
+        if not self.scale_observations:
+            floats = frames.astype(self.dtype)
+            return floats * (1 / 255) if frames.dtype == jnp.uint8 else floats
+        parts = self._scaled_parts(frames)
+        for name, part in parts.items():
+            moments = self.variable(
+                OBSERVATION_SCALING, name, scaling.first_moments, part.shape[-1:]
+            )
+            parts[name] = scaling.standardised(moments.value, part)
+        if "picture" not in parts:
+            return parts["entries"].reshape(frames.shape).astype(self.dtype)
+        rest = parts.get("entries", jnp.zeros((len(frames), 0)))
+        return self.spec.join(parts["picture"], rest).astype(self.dtype)
+
+    def _believe(self, memory: Any, features: Array, inputs: Inputs) -> tuple[Memory | None, Array]:
+        if self.memory_units is None:
+            return None, features.astype(jnp.float32)
         previous = jnp.where(inputs.first, -1, inputs.previous_actions)
         previous = jax.nn.one_hot(previous, self.num_actions, dtype=self.dtype)
-        memory, beliefs = Belief(self.memory_units, self.dtype, name="belief")(
+        return Belief(self.memory_units, self.dtype, name="belief")(
             memory, jnp.concatenate([features, previous], axis=-1), inputs.first
         )
-        for_policy, for_value = self._normalise(beliefs, learning)
-        policy = Heads(
-            self.heads, self.num_actions, POLICY_INITIAL_SCALE, self.own_scale, name="policy"
-        )
-        value = Heads(self.heads, 1, VALUE_INITIAL_SCALE, self.own_scale, name="value")
-        return memory, Outputs(policy(for_policy), value(for_value).squeeze(-1))
 
     def _normalise(self, beliefs: Array, learning: bool) -> tuple[Array, Array]:
         if self.norm == "batch":
@@ -85,17 +127,46 @@ class Network(nn.Module):
         return beliefs, beliefs
 
     @nn.nowrap
-    def blank_memory(self, batch: int) -> Memory:
+    def _scaled_parts(self, frames: Array) -> dict[str, Array]:
+        """A picture is scaled channel by channel, and all else entry by entry."""
+        floats = frames.astype(jnp.float32)
+        if self.spec.picture is None:
+            return {"entries": floats.reshape(len(floats), -1)}
+        picture, rest = self.spec.split(floats)
+        return {"picture": picture, **({"entries": rest} if rest.size else {})}
+
+    @nn.nowrap
+    def having_seen(self, variables: Any, observations: Array) -> Any:
+        """The variables, with observations [T, B, *shape] in their running statistics."""
+        if not self.scale_observations:
+            return variables
+
+        def add(moments: Any, frames: Array) -> tuple[Any, None]:
+            return {
+                name: scaling.with_samples(moments[name], part.reshape(-1, part.shape[-1]))
+                for name, part in self._scaled_parts(frames).items()
+            }, None
+
+        moments, _ = jax.lax.scan(add, variables[OBSERVATION_SCALING], observations)
+        return {**variables, OBSERVATION_SCALING: moments}
+
+    @nn.nowrap
+    def blank_memory(self, batch: int) -> Memory | None:
+        if self.memory_units is None:
+            return None
         return Memory(*(jnp.zeros((batch, self.memory_units)) for _ in Memory._fields))
 
     @nn.nowrap
-    def initial_variables(self, key: Array) -> Any:
-        observations = jnp.zeros((1, 1, *self.spec.shape), self.spec.dtype)
-        inputs = Inputs(observations, jnp.zeros((1, 1), jnp.int32), jnp.ones((1, 1), bool))
-        return self.init(key, self.blank_memory(1), inputs)
+    def blank_inputs(self, steps: int, batch: int) -> Inputs:
+        observations = jnp.zeros((steps, batch, *self.spec.shape), self.spec.dtype)
+        return Inputs(observations, jnp.zeros((steps, batch), int), jnp.ones((steps, batch), bool))
 
     @nn.nowrap
-    def step(self, variables: Any, memory: Memory, inputs: Inputs) -> tuple[Memory, Outputs]:
+    def initial_variables(self, key: Array) -> Any:
+        return self.init(key, self.blank_memory(1), self.blank_inputs(1, 1))
+
+    @nn.nowrap
+    def step(self, variables: Any, memory: Any, inputs: Inputs) -> tuple[Memory | None, Outputs]:
         """One step of [B] agents, with running statistics."""
         result: Any = self.apply(variables, memory, jax.tree.map(lambda x: x[None], inputs))
         memory, outputs = result

@@ -1,1 +1,1 @@
-"""Settings, run folders and all else that touches files or the terminal."""
+"""One run: build it, train it, evaluate it, film it."""

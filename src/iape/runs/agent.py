@@ -1,8 +1,7 @@
 """A trained agent, loaded from its folder without running any code that the folder names."""
 
-import sys
+import functools
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,19 +10,23 @@ import jax.numpy as jnp
 from jax import Array
 
 from iape import ensemble
-from iape.errors import InputError
+from iape.config.fields import KINDS
+from iape.config.settings import Settings
+from iape.errors import InputError, warn
+from iape.losses.registry import as_loss
 from iape.networks import Inputs, Memory, Network
-from iape.observations import ObservationSpec
-from iape.runs import checkpoints, folder
-from iape.runs.experiment import make_network
-from iape.runs.settings import Settings
-from iape.runs.user_losses import adopt_loss, load_loss
+from iape.parts.loading import IN_PYTHON, Part
+from iape.runs.build import make_network
+from iape.runs.identity import is_same_part
+from iape.storage import checkpoints
+from iape.storage.files import local_path
+from iape.storage.format import Config, read_config, settings_of, spec_of
 
 
 class AgentState(NamedTuple):
     """What an agent remembers of the episode so far."""
 
-    memory: Memory
+    memory: Memory | None
     previous_action: Array
     first: Array
 
@@ -42,65 +45,86 @@ class Agent:
         """The state for an episode's first step."""
         return AgentState(self.network.blank_memory(1), jnp.zeros(1, jnp.int32), jnp.ones(1, bool))
 
-    def act(self, state: AgentState, observation: Any, key: Array) -> tuple[AgentState, Array]:
-        """The next state, and an action drawn from the policy that the run is evaluated with."""
+    def act(
+        self, state: AgentState, observation: Any, key: Array | None
+    ) -> tuple[AgentState, Array]:
+        """The next state, and an action drawn from the policy that the run is evaluated with.
+
+        With no key, it is the likeliest action.
+        """
         spec = self.network.spec
         observation = jnp.asarray(observation, spec.dtype)
         if observation.shape != spec.shape:
             raise InputError(
                 f"the agent takes observations of shape {spec.shape}, not {observation.shape}"
             )
-        return _act(self.network, self.policy, self.variables, state, observation, key)
+        return self._compiled(self.variables, state, observation, key)
+
+    @functools.cached_property
+    def _compiled(self) -> Any:
+        return jax.jit(functools.partial(_act, self.network, self.policy))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _act(
     network: Network,
     policy: ensemble.Policy,
     variables: Any,
     state: AgentState,
     observation: Array,
-    key: Array,
+    key: Array | None,
 ) -> tuple[AgentState, Array]:
     inputs = Inputs(observation[None], state.previous_action, state.first)
     memory, outputs = network.step(variables, state.memory, inputs)
     # The agent is not told its level, so a policy that asks for the owner gets head 0.
-    actions = jax.random.categorical(key, policy(outputs.logits, jnp.zeros(1, jnp.int32)))
+    log_probs = policy(outputs.logits, jnp.zeros(1, jnp.int32))
+    actions = log_probs.argmax(axis=-1) if key is None else jax.random.categorical(key, log_probs)
     return AgentState(memory, actions, jnp.zeros(1, bool)), actions[0]
 
 
-def load_agent(run: str | Path, *, loss: Any = None) -> Agent:
+def load_agent(run: str | Path, *, encoder: Any = None, loss: Any = None) -> Agent:
     """The agent at the newest good checkpoint of the run in the folder `run`.
 
-    `loss` (a name, function or `Loss`) is needed only if the run's has its own `evaluate` hook.
+    A user's encoder must be given again, by name or as an object. So must a loss that has its own
+    `evaluate` hook.
     """
-    path = Path(run).expanduser()
-    config = folder.read_config(path)
-    settings = folder.settings_of(config)
-    saved = config["observation_spec"]
-    picture = saved["picture"] and tuple(saved["picture"])
-    spec = ObservationSpec(tuple(saved["shape"]), saved["dtype"], picture)
-    network = make_network(settings, spec, config["num_actions"])
-    policy = _policy(config, loss)
+    return open_run(local_path("the run", run), encoder, loss)[0]
+
+
+def open_run(path: Path, encoder: Any, loss: Any) -> tuple[Agent, Config, checkpoints.Checkpoint]:
+    config = read_config(path)
+    settings = settings_of(config)
+    part = _named_again("encoder", config, encoder)
+    network = make_network(settings, part, spec_of(config), config["num_actions"])
+    policy = ensemble.POLICIES.get(config["evaluation_policy"])
+    if policy is None or loss is not None:
+        policy = as_loss(_named_again("loss", config, loss).found).evaluate
+    checkpoint = newest_checkpoint(path, settings)
+    variables = jax.device_put(checkpoint.variables())
+    return Agent(settings, checkpoint.step, network, policy, variables), config, checkpoint
+
+
+def newest_checkpoint(path: Path, settings: Settings) -> checkpoints.Checkpoint:
     checkpoint = checkpoints.newest(path)
     if checkpoint.step < settings.total_steps:
-        print(
-            f"warning: this run is unfinished: its weights are from step {checkpoint.step:,} "
-            f"of {settings.total_steps:,}",
-            file=sys.stderr,
+        warn(
+            f"this run is unfinished: its weights are from step {checkpoint.step:,} "
+            f"of {settings.total_steps:,}"
         )
-    return Agent(settings, checkpoint.step, network, policy, jax.device_put(checkpoint.variables()))
+    return checkpoint
 
 
-def _policy(config: dict[str, Any], loss: Any) -> ensemble.Policy:
-    if loss is not None:
-        found, digest = load_loss(loss) if isinstance(loss, str) else adopt_loss(loss)[1:]
-        if digest != config["loss_sha256"] or (digest is None and loss != config["loss"]):
-            raise InputError(f"--loss {loss} is not the source that this run was trained with")
-        return found.evaluate
-    if config["evaluation_policy"] not in ensemble.POLICIES:
-        raise InputError(
-            f"this run is evaluated by a hook in {config['loss']!r}, and code that a folder names "
-            "is never run unasked: if you trust it, name it with --loss"
-        )
-    return ensemble.POLICIES[config["evaluation_policy"]]
+def not_named(kind: str, name: str) -> InputError:
+    in_python = f", or pass it as {kind}=..." if name.startswith(IN_PYTHON) else ""
+    return InputError(
+        f"this run's {kind} is {name!r}, and code that a folder names is never run unasked: "
+        f"if you trust it, name it with --{kind}{in_python}"
+    )
+
+
+def _named_again(kind: str, config: Config, given: Any) -> Part:
+    if given is None and KINDS[kind].built_in(config[kind]) is None:
+        raise not_named(kind, config[kind])
+    part = KINDS[kind].load(config[kind] if given is None else given)
+    if not is_same_part(config, part):
+        raise InputError(f"{part.label} is not the source that this run was trained with")
+    return part

@@ -1,156 +1,185 @@
-"""Evaluates a run again from its saved weights, or films one episode."""
+"""Evaluates a run again from its saved weights."""
 
 import dataclasses
+import hashlib
 import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from PIL import Image
 
-from iape.envs import canonical_name
-from iape.envs.coinrun import tiles
-from iape.envs.interface import Environment, HostEnvironment, check_level
-from iape.envs.player import DevicePlayer
-from iape.errors import InputError, RunError
-from iape.runs import folder, machine, results
-from iape.runs.agent import Agent, load_agent
-from iape.runs.experiment import make_env
-from iape.runs.settings import Settings, read_value
+from iape.config.fields import MAX_EVALUATED_EPISODES, read_value
+from iape.config.resolve import refuse_unused
+from iape.config.settings import Settings
+from iape.envs.interface import MAX_LEVEL, Environment, HostEnvironment
+from iape.envs.registry import ENV
+from iape.errors import InputError, warn
+from iape.parts.options import spelled
+from iape.runs import machine, scoring
+from iape.runs.agent import Agent, not_named, open_run
+from iape.runs.identity import is_same_part
+from iape.runs.parts import make_env
+from iape.storage import results
+from iape.storage.files import local_path, safe_name
+from iape.storage.format import CONFIG, Config
+from iape.storage.locks import locked
+from iape.values import read_count
 
-GIF_SIDE = 256
-GIF_FRAME_MILLISECONDS = 70
+MAX_NAME = 100
+
+
+class Stage(NamedTuple):
+    """The environment that an agent is put in, and how it differs from the run's own."""
+
+    settings: Settings
+    env: Environment | HostEnvironment
+    changes: list[str]
 
 
 def evaluate(
     run: str | Path,
     *,
-    env: str | None = None,
+    env: Any = None,
+    env_options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+    levels: Iterable[int | str] | None = None,
+    test_start: int | str | None = None,
+    test_levels: int | str | None = None,
+    greedy: bool = False,
     episodes: int | str | None = None,
     heads: bool = False,
     out: str | Path | None = None,
+    encoder: Any = None,
     loss: Any = None,
     platform: str = "auto",
     images: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Plays each of the run's training and test levels `episodes` times, and returns the summary.
+    """Plays each of the run's levels `episodes` times, and returns the summary.
 
-    A finished run's own results are replaced. Results on another `env`, or of an unfinished run,
-    go to a folder under `evaluations/`. `heads` also plays each head of an ensemble alone.
+    `levels`, or a range of test levels, are played alone. `heads` also plays each head alone.
+    Only a finished run that is evaluated as it was trained has its own results replaced. All
+    other results go to `out`, or to a folder under `evaluations/`.
     """
-    path = Path(run).expanduser()
+    path = local_path("the run", run)
+    target = None if out is None else local_path("--out", out)
+    if target and (target / CONFIG).exists():
+        raise InputError(f"--out {target} holds a run, whose results would be replaced")
     devices = machine.find_devices(platform)
     machine.use_compile_cache()
-    with jax.default_device(devices[0]):
-        agent = load_agent(path, loss=loss)
-        settings, environment = _environment(agent, env, images)
-        repeats = read_value("episodes", settings.episodes if episodes is None else episodes)
-        settings = dataclasses.replace(settings, episodes=repeats, evaluate_heads=heads)
-        if out is not None:
-            target = Path(out).expanduser()
-            if (target / folder.CONFIG).exists():
-                raise InputError(f"--out {target} holds a run, whose results would be replaced")
-        elif settings.env == agent.settings.env and agent.steps == settings.total_steps:
-            target = path
-        else:
-            target = path / "evaluations" / folder.safe_name(f"{settings.env}-step{agent.steps}")
+    with jax.default_device(machine.local_device(devices)):
+        agent, config, checkpoint = open_run(path, encoder, loss)
+        settings, environment, changes = stage_for(agent, config, env, env_options, mode, images)
+        repeats = settings.episodes if episodes is None else episodes
+        settings = dataclasses.replace(settings, episodes=repeats, evaluate_heads=heads)  # type: ignore[arg-type]
+        splits, chosen = _splits(settings, levels, test_start, test_levels)
+        changes = [*changes, *chosen, *(["greedy"] if greedy else [])]
+        if target is None:
+            is_own = not changes and agent.steps == settings.total_steps
+            target = (
+                path if is_own else path / "evaluations" / _name(settings, changes, agent.steps)
+            )
         print(machine.describe(devices, len(devices)), flush=True)
-        examiner = results.Examiner(
-            settings, environment, agent.network, agent.policy, devices[0].platform
+        evaluator = scoring.make_evaluator(
+            settings,
+            splits,
+            environment,
+            devices[0].platform,
+            network=agent.network,
+            policy=agent.policy,
+            greedy=greedy,
+            format_1_repeats=config["format_1_repeats"],
         )
-        with folder.locked(target):
-            try:
-                summary = examiner.examine(agent.variables, agent.steps, target)
-            except OSError as error:
-                raise RunError(f"{target} cannot be written to ({error})") from error
+        notes = scoring.notes_on_levels(config, agent.settings, splits, checkpoint.played())
+        with locked(target):
+            summary, tables = scoring.score(
+                evaluator, agent.variables, agent.steps, settings, splits, notes
+            )
+            if changes:
+                summary |= {"greedy": bool(greedy), "env_options": settings.env_options}
+            results.write(target, summary, tables)
     print(f"Results: {target}", file=sys.stderr)
     return summary
 
 
-def save_gif(
-    run: str | Path,
-    level: int,
-    path: str | Path | None = None,
-    *,
-    env: str | None = None,
-    pixels: bool = False,
-    loss: Any = None,
-    images: str | Path | None = None,
-) -> Path:
-    """Films the agent on one level, as it sees it. `pixels` shows the game's real picture."""
-    check_level(level)
-    agent = load_agent(run, loss=loss)
-    settings, environment = _environment(agent, env, images)
-    if environment.spec.picture is None or environment.spec.dtype != "uint8":
-        raise InputError(f"--gif needs pictures, and --env {settings.env} has none")
-    camera = environment
-    if pixels and settings.env == "coinrun":
-        camera = make_env(dataclasses.replace(settings, observation="pixels", look=True), images)
-    frames = [_picture(frame) for frame in _film(agent, environment, camera, level)]
-    target = Path(path) if path is not None else Path(run) / f"level-{level}.gif"
-    target = target.expanduser()
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        frames[0].save(
-            target,
-            "GIF",
-            save_all=True,
-            append_images=frames[1:],
-            duration=GIF_FRAME_MILLISECONDS,
-            loop=0,
-        )
-    except OSError as error:
-        raise RunError(f"{target} cannot be written ({error})") from error
-    return target
+def stage_for(
+    agent: Agent,
+    config: Config,
+    env: Any,
+    env_options: Mapping[str, Any] | None,
+    mode: str | None,
+    images: str | Path | None,
+) -> Stage:
+    trained = agent.settings
+    if env is None and (ENV.built_in(trained.env) is None or trained.env.count(":") > 1):
+        raise not_named("env", trained.env)
+    part = ENV.load(trained.env if env is None else env)
+    is_same, options = is_same_part(config, part), trained.env_options
+    if not is_same:
+        if part.name == trained.env:
+            warn(f"{part.label} has changed since this run was trained")
+        options = {name: value for name, value in options.items() if name in part.defaults()}
+    options = options | {spelled(name): value for name, value in (env_options or {}).items()}
+    values = trained.values() | {"env": part.name}
+    if mode is not None and part.identity is not None:
+        options["mode"] = mode
+    elif mode is not None:
+        values["mode"] = read_value("mode", mode)
+        refuse_unused({"env": part.name, "mode": values["mode"]})
+    for option, name in (
+        getattr(part.found, "setting_names", {}).items() if not part.identity else ()
+    ):
+        values[name] = options.pop(option, values[name])
+    settings = Settings(
+        origin={**trained.origin, "preset": {}}, **values | {"env_options": options}
+    )
+    made, options = make_env(settings, {"env": part} if part.identity else {}, images)
+    settings = dataclasses.replace(settings, env_options=options)
 
-
-def _environment(
-    agent: Agent, name: str | None, images: str | Path | None
-) -> tuple[Settings, Environment | HostEnvironment]:
-    settings = agent.settings
-    if name is not None:
-        settings = dataclasses.replace(settings, env=canonical_name(name))
-    elif settings.env.count(":") > 1:
+    spec, actions = agent.network.spec, agent.network.num_actions
+    if (made.spec.shape, made.spec.dtype, made.num_actions) != (spec.shape, spec.dtype, actions):
         raise InputError(
-            f"this run's environment {settings.env!r} imports a module, and code that a folder "
-            "names is never run unasked: if you trust it, name it with --env"
+            f"{part.label} has observations of shape {list(made.spec.shape)} and "
+            f"{made.num_actions} actions, but the agent was trained on {list(spec.shape)} "
+            f"and {actions}"
         )
-    env, network = make_env(settings, images), agent.network
-    if (env.spec, env.num_actions) != (network.spec, network.num_actions):
-        raise InputError(
-            f"--env {settings.env} has observations of shape {list(env.spec.shape)} and "
-            f"{env.num_actions} actions, but the agent was trained on {list(network.spec.shape)} "
-            f"and {network.num_actions}"
+    before, now = (
+        {**s.values(), "env": None, "env_options": None, **s.env_options}
+        for s in (trained, settings)
+    )
+    changes = [f"{name}={value}" for name, value in now.items() if before.get(name) != value]
+    if is_same and str(made.version) != str(config["env_version"]):
+        changes.append(f"version={made.version}")
+    if not is_same:
+        changes.append((part.identity or "")[:6])
+    return Stage(settings, made, changes)
+
+
+def _splits(
+    settings: Settings, levels: Any, start: Any, count: Any
+) -> tuple[scoring.Splits, list[str]]:
+    """The levels to play, and a name for them if they are not the run's own."""
+    if levels is None and start is None and count is None:
+        return scoring.own_splits(settings), []
+    if levels is None:
+        start, count = (
+            a if a is not None else b
+            for a, b in zip((start, count), settings.test_range, strict=True)
         )
-    return settings, env
+        tested = dataclasses.replace(settings, test_start=start, test_levels=count).test_range
+        return {"test": tested.numbers()}, [f"test={tested.start}+{tested.size}"]
+    if start is not None or count is not None:
+        raise InputError("--levels lists the levels, so --test-start and --test-levels cannot")
+    numbers = list(dict.fromkeys(read_count("--levels", level, 0, MAX_LEVEL) for level in levels))
+    if not 0 < len(numbers) * settings.episodes <= MAX_EVALUATED_EPISODES:
+        raise InputError(f"--levels must make from 1 to {MAX_EVALUATED_EPISODES:,} episodes")
+    return {"chosen": np.array(numbers, np.int32)}, [f"levels={'+'.join(map(str, numbers))}"]
 
 
-def _film(agent: Agent, env: Any, camera: Any, level: int) -> list[np.ndarray]:
-    """The frames of one episode. `camera` is the same game, perhaps with another observation."""
-    players = [_player(game) for game in dict.fromkeys((env, camera))]
-    views = [player.reset(level) for player in players]
-    frames, state = [views[-1]], agent.start()
-    for time in range(agent.settings.max_episode_steps):
-        key = jax.random.fold_in(jax.random.PRNGKey(agent.settings.seed), time)
-        state, action = agent.act(state, views[0], key)
-        steps = [player.step(int(action)) for player in players]
-        if steps[0].done:
-            break
-        views = [step.observation for step in steps]
-        frames.append(views[-1])
-    for player in players:
-        player.close()
-    return frames
-
-
-def _player(env: Environment | HostEnvironment) -> Any:
-    return env.player() if isinstance(env, HostEnvironment) else DevicePlayer(env)
-
-
-def _picture(observation: np.ndarray) -> Image.Image:
-    if observation.ndim == 1:
-        return Image.fromarray(tiles.draw(observation))
-    image = Image.fromarray(observation.squeeze())
-    scale = max(1, GIF_SIDE // max(image.size))
-    return image.resize((image.width * scale, image.height * scale), Image.Resampling.NEAREST)
+def _name(settings: Settings, changes: list[str], step: int) -> str:
+    whole = "-".join(filter(None, [settings.env, *changes]))
+    name = safe_name(whole)
+    if len(name) > MAX_NAME or any(safe_name(change) != change for change in changes):
+        name = f"{name[-MAX_NAME:]}-{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
+    return f"{name}-step{step}"

@@ -1,133 +1,120 @@
-"""A run's folder: what run it holds, and who may write to it. docs/runs.md gives the format."""
+"""Which folder a command means, and what it means there."""
 
-import dataclasses
 import hashlib
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.metadata import version
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import filelock
+from iape.config.fields import KINDS, ONLY_RECORDED, OPTIONS
+from iape.config.settings import Settings
+from iape.errors import InputError, warn
+from iape.runs.build import Experiment, build
+from iape.runs.identity import differences
+from iape.runs.parts import Parts
+from iape.storage import checkpoints, results
+from iape.storage.files import safe_name
+from iape.storage.format import CONFIG, SPARE_CONFIG, Config, read_config, settings_of, spec_of
 
-from iape import ensemble
-from iape.envs.interface import HostEnvironment
-from iape.errors import InputError
-from iape.runs.experiment import Experiment
-from iape.runs.files import read_json
-from iape.runs.settings import TYPES, Settings, flag
-
-FORMAT_VERSION = 1
-CONFIG, SUMMARY = "config.json", "summary.json"
-CUSTOM_POLICY = "custom"
-
-
-class FolderInUse(InputError):
-    """Another process is writing to the folder."""
-
-
-def make_config(experiment: Experiment) -> dict[str, Any]:
-    env = experiment.env
-    engine = env.engine if isinstance(env, HostEnvironment) else "iape"
-    names = {policy: name for name, policy in ensemble.POLICIES.items()}
-    return {
-        "format_version": FORMAT_VERSION,
-        **dataclasses.asdict(experiment.settings),
-        "loss_sha256": experiment.loss_sha256,
-        "evaluation_policy": names.get(experiment.learner.loss.evaluate, CUSTOM_POLICY),
-        "num_actions": env.num_actions,
-        "observation_spec": dataclasses.asdict(env.spec),
-        "versions": {
-            **{name: version(name) for name in ("iape", "jax", "flax")},
-            "engine": f"{engine} {version(engine)}",
-        },
-    }
+RUNS = Path("runs")
+MAX_NAME = 160
+SHAPING_THE_RESULTS = (
+    *("episodes", "evaluate_heads", "max_episode_steps", "validation_levels", "validation_start"),
+)
+DECIDED_LATE = {"steps", "passes", *KINDS, *OPTIONS}
 
 
-def read_config(folder: Path) -> dict[str, Any]:
-    path = folder / CONFIG
-    if not path.is_file():
-        raise InputError(f"{folder} is not a run's folder: it has no {CONFIG}")
-    config = read_json(path)
-    check_format(folder, config)
-    needed = ("format_version", *TYPES, "loss_sha256", "evaluation_policy", "observation_spec")
-    for name in needed:
-        if name not in config:
-            raise InputError(f"{path} is not the config of a run: it has no {name!r}")
-    return config
+def saved_config(folder: Path) -> Config | None:
+    for name in (CONFIG, SPARE_CONFIG):
+        if (folder / name).is_file():
+            return read_config(folder, name)
+    return None
 
 
-def check_format(folder: Path, config: dict[str, Any]) -> None:
-    found = config.get("format_version")
-    if isinstance(found, int) and found > FORMAT_VERSION:
+def check_is_free(folder: Path) -> None:
+    if checkpoints.steps(folder):
         raise InputError(
-            f"{folder} has format_version {found}, which is newer than the {FORMAT_VERSION} "
-            "that this release reads: upgrade iape"
+            f"{folder} has checkpoints but no {CONFIG}, so nothing says which run they belong to: "
+            "put the file back, or choose another folder"
         )
+    if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
+        raise InputError(f"--out {folder} is not empty and holds no run: choose another folder")
 
 
-def settings_of(config: dict[str, Any]) -> Settings:
-    return Settings(**{name: config[name] for name in TYPES})
+def as_begun(settings: Settings, saved: Config | None) -> Settings:
+    """With the preset as it was when the folder's run began."""
+    if saved is None or saved["preset"] != settings.preset:
+        return settings
+    if saved["env"] != settings.env and KINDS["env"].built_in(settings.env):
+        return settings
+    return settings.with_preset(saved["preset_values"])
 
 
-def default_folder(settings: Settings) -> Path:
-    """The same command gives the same folder, at any number of steps."""
-    identity = json.dumps({**dataclasses.asdict(settings), "steps": None}, sort_keys=True)
-    digest = hashlib.sha256(identity.encode()).hexdigest()[:6]
-    return Path("runs", safe_name(f"{settings.env}-{settings.method}-seed{settings.seed}-{digest}"))
+def build_for(
+    folder: Path, saved: Config | None, settings: Settings, parts: Parts, images: str | Path | None
+) -> Experiment:
+    """The run that the command asks for, which must be the folder's own if it has one."""
+    experiment = build(as_begun(settings, saved), parts, images, spec_of(saved) if saved else None)
+    if saved and (changes := differences(saved, experiment)):
+        raise different_run(folder, changes)
+    return experiment
 
 
-def safe_name(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_=.+-]+", "-", text).strip("-.")
+def different_run(folder: Path, changes: list[str]) -> InputError:
+    return InputError(
+        f"--out {folder} holds a different run ({'; '.join(changes)}): "
+        "choose another folder, or repeat that run's settings"
+    )
 
 
-def check_same_run(folder: Path, config: dict[str, Any]) -> None:
-    """Passes if the folder is new or empty, or holds this run at no more steps."""
-    if not (folder / CONFIG).exists():
-        if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
-            raise InputError(f"--out {folder} is not empty and holds no run: choose another folder")
-        return
-    saved = read_config(folder)
-    changes = [
-        f"{flag(name)} was {saved[name]} and is now {config[name]}"
-        for name in TYPES
-        if name != "steps" and saved[name] != config[name]
-    ]
-    if not changes and saved["loss_sha256"] != config["loss_sha256"]:
-        changes.append(f"the source of --loss {config['loss']} has changed")
-    if settings_of(config).total_steps < settings_of(saved).total_steps:
-        changes.append(
-            f"--steps was {saved['steps']} and can only rise, not fall to {config['steps']}"
-        )
-    if changes:
+def check_steps(folder: Path, settings: Settings) -> None:
+    newest = max(checkpoints.steps(folder), default=0)
+    if settings.total_steps < newest:
+        finished = results.finished_steps(folder)
+        kept = f" (its results are from step {finished})" if finished else ""
         raise InputError(
-            f"--out {folder} holds a different run ({'; '.join(changes)}): "
-            "choose another folder, or repeat that run's settings"
+            f"--out {folder} has a checkpoint at step {newest}{kept}, so --steps can only rise, "
+            f"or fall as far as that, and not to {settings.steps}"
         )
 
 
-def finished_summary(folder: Path, settings: Settings) -> dict[str, Any] | None:
-    """The summary is written last, so it marks a finished run."""
-    if not (folder / SUMMARY).exists():
-        return None
-    summary = read_json(folder / SUMMARY)
-    return summary if summary.get("steps") == settings.total_steps else None
+def differ(one: Settings, other: Settings, names: Iterable[str]) -> bool:
+    return any(getattr(one, name) != getattr(other, name) for name in names)
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system drops the lock when its holder dies, so a killed run leaves none behind."""
-    lock = filelock.FileLock(folder / ".lock", timeout=0)
+def has_results(folder: Path, saved: Config | None, settings: Settings) -> bool:
+    """Whether the folder holds the very results that these settings ask for, whole."""
+    if saved is None or results.finished_steps(folder) != settings.total_steps:
+        return False
+    if differ(settings_of(saved), settings, SHAPING_THE_RESULTS):
+        return False
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise FolderInUse(f"{folder} is in use by another process") from error
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written to: {error.strerror}") from error
-    try:
-        yield
-    finally:
-        lock.release()
+        found = results.read(folder, settings.ranges, saved["num_actions"], settings.heads)
+    except InputError as error:
+        warn(f"the results in {folder} must be made again: {error}")
+        return False
+    return bool(found.heads) or not (settings.evaluate_heads and settings.heads > 1)
+
+
+def default_folder(settings: Settings, parts: Parts, images: str | Path | None) -> Path:
+    """The one under runs/ that holds this command's run, at any number of steps, or else a new one.
+
+    It is found by what it holds, so no new setting and no retuned preset can hide it.
+    """
+    stem = safe_name(f"{settings.env}-{settings.method}-seed{settings.seed}")[-MAX_NAME:]
+    agent = {k: v for k, v in settings.values().items() if k not in ("steps", *ONLY_RECORDED)}
+    text = json.dumps([agent, settings.drawn_range], sort_keys=True, default=str)
+    own = RUNS / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
+    found = {}
+    for folder in sorted(RUNS.glob(f"{stem}-*")):
+        with suppress(InputError):
+            saved = saved_config(folder) if re.fullmatch("[0-9a-f]{6}", folder.name[-6:]) else None
+            if saved is None:
+                continue
+            then, now = settings_of(saved).values(), as_begun(settings, saved).values()
+            unlike = {name for name in now if now[name] != then[name]}
+            if unlike <= DECIDED_LATE | ONLY_RECORDED:
+                build_for(folder, saved, settings, parts, images)
+                found[folder] = len(unlike & ONLY_RECORDED)
+    return min(found, key=found.__getitem__, default=own)

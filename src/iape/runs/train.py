@@ -1,26 +1,32 @@
-"""A whole run: chunks of training, with logs, checkpoints and Ctrl-C between them."""
+"""A whole run: find its folder, check it, train it, evaluate it."""
 
-import signal
 import sys
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
-from iape.analysis.figures import draw_run_curve
-from iape.errors import Interrupted, RunError
-from iape.runs import checkpoints, folder, logs, machine, results
-from iape.runs.experiment import Experiment, build
-from iape.runs.files import write_json
-from iape.runs.settings import Settings
-from iape.training.drivers import Driver
+from iape.config.fields import ONLY_RECORDED
+from iape.config.settings import Settings
+from iape.envs.check import PROBED_LEVELS, check_episodes, probe
+from iape.envs.interface import HostEnvironment
+from iape.envs.registry import facts_of
+from iape.errors import InputError, warn
+from iape.reporting.figures import draw_run_curve
+from iape.runs import folder, machine, scoring, signals, warm_start
+from iape.runs.build import Experiment
+from iape.runs.chunks import Callback, Chunks
+from iape.runs.identity import make_config
+from iape.runs.memory import check_memory
+from iape.runs.parts import load_parts
+from iape.runs.progress import Bar
+from iape.storage import checkpoints, logs, results
+from iape.storage.files import local_path, read_json, writing
+from iape.storage.format import CONFIG, Config, extended, settings_of, write_config
+from iape.storage.locks import FolderInUse, locked
+from iape.training import hosts
 from iape.training.loop import TrainState
-from iape.training.sharding import Layout, from_leader, on_any_process
 
 CURVE = "curve.png"
 
@@ -29,202 +35,190 @@ def train(
     settings: Settings,
     out: str | Path | None = None,
     *,
+    env: Any = None,
+    encoder: Any = None,
     loss: Any = None,
+    callback: Callback | None = None,
     platform: str = "auto",
     images: str | Path | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
     """Trains or resumes the run in the folder `out`, evaluates it, and returns its summary.
 
-    `loss` is a function or `iape.losses.Loss` to use in place of the one that the settings name.
-    With several hosts, process 0 writes and evaluates, and the others return an empty summary.
+    `env`, `encoder` and `loss` are objects to use in place of those that the settings name.
+    `callback` gets each row of metrics.jsonl once it is written. With several hosts, one process
+    writes and calls back, and the others return an empty summary.
     """
-    experiment, layout, devices = check(settings, loss=loss, platform=platform, images=images)
-    path = Path(out).expanduser() if out is not None else folder.default_folder(experiment.settings)
-    config = folder.make_config(experiment)
-    leads = jax.process_index() == 0
-    if leads:
-        folder.check_same_run(path, config)
-    print(machine.describe(devices, len(layout.devices)), flush=True)
-    machine.use_compile_cache()
-    with ExitStack() as stack:
-        stack.enter_context(jax.default_device(machine.local_device(devices)))
-        if leads:
-            stack.enter_context(folder.locked(path))
-            folder.check_same_run(path, config)  # Another process may have written since.
-            print(f"Run: {path}", flush=True)
-        try:
-            driver = stack.enter_context(closing(experiment.driver(layout)))
-            return Run(experiment, driver, path if leads else None, devices, progress).finish(
-                config
-            )
-        except OSError as error:
-            raise RunError(
-                f"{path} cannot be written to ({error}); its checkpoints are kept"
-            ) from error
-
-
-def check(
-    settings: Settings,
-    *,
-    loss: Any = None,
-    platform: str = "auto",
-    images: str | Path | None = None,
-) -> tuple[Experiment, Layout, list[Any]]:
-    """Raises InputError if this machine cannot start the run."""
     devices = machine.find_devices(platform)
-    experiment = build(settings, loss=loss, images=images)
-    layout = machine.make_layout(experiment.settings, devices)
-    machine.check_memory(
-        experiment.settings, experiment.env.spec, experiment.env.num_actions, layout
-    )
-    return experiment, layout, devices
-
-
-class Run:
-    """`path` is None on every process but the one that writes."""
-
-    def __init__(
-        self,
-        experiment: Experiment,
-        driver: Driver,
-        path: Path | None,
-        devices: list[Any],
-        progress: bool,
-    ) -> None:
-        self._settings, self._driver, self._path = experiment.settings, driver, path
-        self._progress = progress
-        learner = experiment.learner
-        self._examiner = results.Examiner(
-            self._settings,
-            experiment.env,
-            learner.network,
-            learner.loss.evaluate,
-            devices[0].platform,
+    with hosts.together():
+        if callback is not None and not callable(callback):
+            raise InputError("callback must be a function that takes a row of metrics")
+        settings, parts = load_parts(settings, env=env, encoder=encoder, loss=loss)
+        path = (
+            folder.default_folder(settings, parts, images)
+            if out is None
+            else local_path("--out", out)
         )
+        saved = folder.saved_config(path)
+    # Hosts may share no disk, and their order may change, so the one with the newest work leads.
+    ranks = hosts.from_all((max(checkpoints.steps(path), default=-1), saved is not None))
+    leader = ranks.index(max(ranks))
+    leads, saved = leader == jax.process_index(), hosts.from_one(leader, saved)
 
-    def finish(self, config: dict[str, Any]) -> dict[str, Any]:
-        settings, path = self._settings, self._path
-        with _deferred_signals() as signals:
-            state = self._first_state(config)
-            iteration = int(state.progress.iteration)
-            variables = state.progress.learner.variables
-            if iteration < settings.iterations:
-                variables = self._train(state, iteration, signals)
-        if path is None:
-            return {}
-        summary = folder.finished_summary(path, settings)
-        if summary is None:
-            draw_run_curve(logs.read_rows(path), path / CURVE)
-            print("Evaluating", file=sys.stderr, flush=True)
-            summary = self._examiner.examine(variables, settings.total_steps, path)
-        return summary
-
-    def _first_state(self, config: dict[str, Any]) -> TrainState:
-        path = self._path
-        # Rows with no checkpoint mean that the checkpoints were lost: `newest` then refuses.
-        resumes = path is not None and bool(checkpoints.steps(path) or logs.read_rows(path))
-        if not on_any_process(resumes):
-            if path is not None:
-                write_json(path / folder.CONFIG, config)
-            state = self._driver.initial(self._settings.seed)
-            self._save(0, state)
-            return state
-        state = self._driver.blank()
-        if path is not None:
-            checkpoint = checkpoints.newest(path)
-            state = checkpoint.state(like=state)
-            checkpoints.set_aside_after(path, checkpoint.step)
-            if checkpoint.step < self._settings.total_steps:
-                print(f"Resuming from step {checkpoint.step}", flush=True)
-                for name in (folder.SUMMARY, results.EPISODES, results.POLICIES, results.HEADS):
-                    (path / name).unlink(missing_ok=True)
-                write_json(path / folder.CONFIG, config)
-        return from_leader(state)
-
-    def _train(self, state: TrainState, iteration: int, signals: list[int]) -> Any:
-        settings, driver = self._settings, self._driver
-        driver.load(state)
-        saved = iteration * settings.rollout_steps
-        with ExitStack() as stack:
-            log = None
-            if self._path is not None:
-                log = logs.Log(self._path, saved, settings.total_steps, progress=self._progress)
-                stack.callback(log.close)
-            while iteration < settings.iterations:
-                stops = [
-                    next_stop(settings, iteration, every)
-                    for every in (
-                        settings.log_every,
-                        settings.curve_every,
-                        settings.checkpoint_every,
-                    )
-                ]
-                count, iteration = min(stops) - iteration, min(stops)
-                step = iteration * settings.rollout_steps
-                started = time.perf_counter()
-                sums = driver.advance(count)
-                speed = count * settings.rollout_steps / (time.perf_counter() - started)
-                row = logs.make_row(step, sums, count, speed)
-                _require_finite(
-                    {name: row[name] for name in ("loss", "gradient_norm")}, step, saved
-                )
-                if iteration == stops[1]:
-                    variables = driver.variables()
-                    row.update(self._examiner.curve_point(variables) if log else {})
-                if log:
-                    log.write(row)
-                stopping = on_any_process(bool(signals))
-                if stopping or iteration == stops[2]:
-                    state = driver.snapshot()
-                    _require_finite({"state of the learner": state.progress.learner}, step, saved)
-                    self._save(step, state)
-                    saved = step
-                if stopping:
-                    raise Interrupted(
-                        f"interrupted, with a checkpoint at step {step}: "
-                        "run the same command to resume"
-                    )
-        return state.progress.learner.variables
-
-    def _save(self, step: int, state: TrainState) -> None:
-        if self._path is not None:
-            checkpoints.save(self._path, step, state)
-
-
-def next_stop(settings: Settings, iteration: int, every: int) -> int:
-    """The first iteration after this one to reach a multiple of `every` steps, or the last.
-
-    It does not depend on where the run was resumed, so neither do the logs.
-    """
-    multiple = (iteration * settings.rollout_steps // every + 1) * every
-    return min(-(-multiple // settings.rollout_steps), settings.iterations)
-
-
-def _require_finite(trees: dict[str, Any], step: int, saved: int) -> None:
-    for name, tree in trees.items():
-        if not all(np.isfinite(array).all() for array in jax.tree.leaves(tree)):
-            raise RunError(
-                f"the {name.replace('_', ' ')} is not finite (NaN or infinite) by step {step}; "
-                f"the last good checkpoint, at step {saved}, is kept"
+    with (
+        signals.acting_at_once(),
+        jax.default_device(machine.local_device(devices)),
+        ExitStack() as stack,
+    ):
+        with hosts.together():
+            experiment = folder.build_for(path, saved, settings, parts, images)
+            settings, config = experiment.settings, make_config(experiment, saved)
+            layout = machine.make_layout(settings, devices)
+            check_memory(experiment, layout)
+            machine.use_compile_cache()
+            warm = _check_start(path, saved, experiment, config) if leads else None
+            print(machine.describe(devices, len(layout.devices)), flush=True)
+            if leads:
+                stack.enter_context(locked(path))
+                if folder.saved_config(path) != saved:
+                    raise FolderInUse(f"{path} is in use by another process")
+                _announce(path, experiment, config)
+            learner = experiment.trainer.learner
+            evaluator = scoring.make_evaluator(
+                settings,
+                scoring.own_splits(settings),
+                experiment.env,
+                devices[0].platform,
+                network=learner.network,
+                policy=learner.loss.hooks.evaluate,
+                format_1_repeats=config["format_1_repeats"],
             )
+            checkpoint = _checkpoint_to_resume(path, saved, config) if leads else None
+        driver = stack.enter_context(closing(experiment.driver(layout)))
+        chunks = Chunks(settings, driver, evaluator, path if leads else None, callback)
+        checkpoint, warm = hosts.from_one(leader, (checkpoint, warm))
+        state = _train_from(checkpoint, warm, chunks, progress and leads)
+        return _conclude(state, chunks, saved, config)
 
 
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Holds Ctrl-C and SIGTERM until the chunk ends. A second Ctrl-C acts at once."""
-    received: list[int] = []
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+def _check_start(
+    path: Path, saved: Config | None, experiment: Experiment, config: Config
+) -> warm_start.WarmStart | None:
+    """The last checks, which read other folders or play. What they find goes into `config`."""
+    settings, env = experiment.settings, experiment.env
+    if saved is None:
+        folder.check_is_free(path)
+    folder.check_steps(path, settings)
+    if checkpoints.steps(path):
+        return None
+    warm = warm_start.load(experiment)
+    config["initial_weights"] = warm and warm.record
+    levels = settings.train_range.numbers()[: len(PROBED_LEVELS)].tolist()
+    found = None
+    if isinstance(env, HostEnvironment) and not env.trusted:
+        found = probe(env, levels)
+    elif "env" in experiment.parts:
+        found = check_episodes(experiment.parts["env"].label, env, levels)
+    config["notes"] = list(filter(None, [found and found.why_no_levels()]))
+    return warm
 
-    def note(number: int, _: Any) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        received.append(number)
 
-    previous = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler or signal.SIG_DFL)
+def _announce(path: Path, experiment: Experiment, config: Config) -> None:
+    print(f"Run: {path}", flush=True)
+    env, settings = experiment.env, experiment.settings
+    spec = experiment.trainer.learner.network.spec
+    if isinstance(env, HostEnvironment) and env.reading:
+        how = env.reading if spec == env.spec else "the observation as it did when it began"
+        scale = "by running statistics" if settings.scale_observations else None
+        scale = scale or ("by 1/255" if spec.dtype == "uint8" else "not at all")
+        print(f"Reading {how}. Encoder: {settings.encoder}. Scaled {scale}.", flush=True)
+    splits = scoring.own_splits(settings)
+    for note in scoring.notes_on_levels(config, settings, splits, played=None):
+        warn(note)
+
+
+def _checkpoint_to_resume(
+    path: Path, saved: Config | None, config: Config
+) -> checkpoints.Checkpoint | None:
+    # Rows with no checkpoint mean that the checkpoints were lost: `newest` then refuses.
+    if saved is None or not (checkpoints.steps(path) or logs.read_rows(path)):
+        write_config(path, config)
+        return None
+    checkpoint, total = checkpoints.newest(path), settings_of(config).total_steps
+    checkpoints.set_aside_after(path, checkpoint.step)
+    config["extensions"] = extended(saved, checkpoint.step, total)
+    if saved["loss_sha256"] and "loss" not in saved["identities"]:
+        warn("this folder is of format 1, which did not record its loss's defaults or arrays")
+    if checkpoint.step < total:
+        print(f"Resuming from step {checkpoint.step}", flush=True)
+        write_config(path, config)
+    return checkpoint
+
+
+def _train_from(
+    checkpoint: checkpoints.Checkpoint | None,
+    warm: warm_start.WarmStart | None,
+    chunks: Chunks,
+    visible: bool,
+) -> TrainState:
+    settings, step = chunks.settings, checkpoint.step if checkpoint else 0
+    with closing(Bar(step, settings.total_steps, visible and step < settings.total_steps)) as bar:
+        with bar.waiting("Compiling"):
+            if checkpoint is None:
+                state = chunks.driver.initial(settings.seed)
+                if warm is not None:
+                    state = _with_variables(
+                        state, warm.applied_to(state.progress.learner.variables)
+                    )
+                chunks.save(0, state)
+            else:
+                like = chunks.driver.blank()
+                if checkpoint.played() is None:
+                    like = like._replace(progress=like.progress._replace(played=None))
+                state = checkpoint.state(like)
+        return chunks.train(state, bar) if step < settings.total_steps else state
+
+
+def _with_variables(state: TrainState, variables: Any) -> TrainState:
+    learner = state.progress.learner._replace(variables=variables)
+    return state._replace(progress=state.progress._replace(learner=learner))
+
+
+def _conclude(
+    state: TrainState, chunks: Chunks, saved: Config | None, config: Config
+) -> dict[str, Any]:
+    """Evaluates, unless the folder has these very results, and repairs what else is missing."""
+    settings, path, progress = chunks.settings, chunks.folder, state.progress
+    before = settings_of(saved) if saved else settings
+    with hosts.together():
+        due = path is not None and not folder.has_results(path, saved, settings)
+    scores = None
+    if any(hosts.from_all(due)):
+        print("Evaluating", file=sys.stderr, flush=True)
+        splits = scoring.own_splits(settings)
+        notes = scoring.notes_on_levels(config, settings, splits, progress.played)
+        variables = progress.learner.variables
+        scores = scoring.score(
+            chunks.evaluator, variables, settings.total_steps, settings, splits, notes
+        )
+    with hosts.together():
+        if path is not None:
+            _write_up(path, settings, scores)
+            if (
+                folder.differ(before, settings, {"steps", *ONLY_RECORDED})
+                or not (path / CONFIG).exists()
+            ):
+                write_config(path, config)
+    return read_json(path / results.SUMMARY) if path else {}
+
+
+def _write_up(path: Path, settings: Settings, scores: scoring.Scores | None) -> None:
+    if any(row["step"] > settings.total_steps for row in logs.read_rows(path)):
+        logs.drop_rows_after(path, settings.total_steps)
+    if scores or not (path / CURVE).exists():
+        with writing(path / CURVE):
+            blind = facts_of(settings.env, settings.mode).blind_return
+            draw_run_curve(logs.read_rows(path), path / CURVE, blind)
+    if scores:
+        results.write(path, *scores)
+        checkpoints.prune(path, settings.keep_checkpoints)

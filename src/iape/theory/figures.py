@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
-from iape.analysis.figures import BLACK, BLUE, GREY, METHOD_COLOURS, SKY, VERMILION, panels
 from iape.analysis.statistics import over_seeds
+from iape.reporting.figures import BLACK, BLUE, GREY, METHOD_COLOURS, SKY, VERMILION, panels
 from iape.theory.bound import Bound
 from iape.theory.optima import ARM_COUNTS, ManyArms
 from iape.theory.trees import Trees

@@ -9,9 +9,9 @@ from jax import Array
 
 from iape.envs.interface import HostBatch, HostEnvironment, Levels, Outcome
 from iape.losses import Metrics
-from iape.training.collect import Actor, Choice, Collector, Rollout, Step
-from iape.training.learn import Learner
-from iape.training.loop import Loop, Progress, TrainState, first_progress, learn_from
+from iape.training.collect import Actor, Choice, Rollout, Step
+from iape.training.hosts import together
+from iape.training.loop import Loop, Progress, Trainer, TrainState
 from iape.training.sharding import Layout
 
 
@@ -35,11 +35,11 @@ class Driver(Protocol):
 
 
 class DeviceDriver:
-    """A chunk is one call, with no wait on the host inside it."""
+    """A chunk is one call. A GPU still asks the host, at each step, whether to refill levels."""
 
     def __init__(self, loop: Loop, layout: Layout) -> None:
         self._layout = layout
-        self._tables = layout.place(loop.batch.env.tables(), layout.whole)
+        self._tables = layout.place(jax.device_get(loop.batch.make_tables()), layout.whole)
         self._shardings = TrainState(layout.whole, layout.split, layout.split)  # type: ignore[arg-type]
         self._init = jax.jit(
             lambda tables, seed: loop.with_tables(tables).init(jax.random.PRNGKey(seed)),
@@ -85,21 +85,23 @@ class HostDriver:
     def __init__(
         self,
         env: HostEnvironment,
-        size: int,
         levels: Levels,
-        collector: Collector,
-        learner: Learner,
+        trainer: Trainer,
         layout: Layout,
     ) -> None:
-        self._env, self._size, self._levels = env, size, levels
+        self._env, self._size, self._levels = env, trainer.num_envs, levels
+        collector = trainer.collector
         self._collector, self._layout = collector, layout
         self._batch: HostBatch | None = None
         self._init = jax.jit(
-            lambda seed: first_progress(learner, jax.random.PRNGKey(seed))[0],
+            lambda seed: trainer.first_progress(jax.random.PRNGKey(seed))[0],
             out_shardings=layout.whole,
         )
         self._start = jax.jit(collector.start, out_shardings=layout.split)
-        self._acting_key = jax.jit(lambda progress: progress.keys()[0])
+        self._plan = jax.jit(
+            lambda progress: (progress.keys()[0], trainer.chances(progress)),
+            out_shardings=layout.whole,
+        )
         self._choose = jax.jit(collector.choose, out_shardings=layout.split)
         self._record = jax.jit(
             self._absorb_into,
@@ -107,7 +109,7 @@ class HostDriver:
             donate_argnums=0,
         )
         self._learn = jax.jit(
-            lambda progress, rollout: learn_from(collector, learner, progress, rollout),
+            trainer.learn_from,
             out_shardings=layout.whole,
             donate_argnums=0,
             compiler_options=layout.compiler_options,
@@ -125,9 +127,11 @@ class HostDriver:
         seed = np.random.SeedSequence(
             [*progress.key.tolist(), int(progress.iteration)], spawn_key=[jax.process_index()]
         )
-        self._batch = self._env.batch(self._size // jax.process_count(), self._levels, seed)
+        with together():
+            self._batch = self._env.batch(self._size // jax.process_count(), self._levels, seed)
+            first = self._batch.reset()
         self._progress: Progress = self._layout.place(progress, self._layout.whole)
-        self._actor = self._start(*self._layout.join_rows(self._batch.reset()), self._progress.key)
+        self._actor = self._start(*self._layout.join_rows(first), self._progress.key)
         self._steps: Step | None = None
 
     def advance(self, iterations: int) -> Metrics:
@@ -140,13 +144,21 @@ class HostDriver:
     def collect(self) -> Rollout:
         """One rollout. Its arrays are reused by the next."""
         assert self._batch is not None
-        variables, key = self._progress.learner.variables, self._acting_key(self._progress)
-        memory = self._actor.memory
+        variables, memory = self._progress.learner.variables, self._actor.memory
+        key, chances = self._plan(self._progress)
+        chances = jax.device_get(chances)
         for time in range(self._collector.length):
             choice = self._choose(variables, self._actor, key, time)
-            outcome = self._batch.step(self._layout.own_rows(choice.actions))
+            with together():  # Or an error in one host's game would leave the others waiting.
+                outcome = self._batch.step(self._layout.own_rows(choice.actions), chances)
             self._actor, self._steps = self._record(
-                self._steps, self._actor, choice, self._layout.join_rows(outcome), key, time
+                self._steps,
+                variables,
+                self._actor,
+                choice,
+                self._layout.join_rows(outcome),
+                key,
+                time,
             )
         assert self._steps is not None
         return Rollout(memory, self._steps, self._actor)
@@ -165,13 +177,14 @@ class HostDriver:
     def _absorb_into(
         self,
         steps: Step | None,
+        variables: Any,
         actor: Actor,
         choice: Choice,
         outcome: Outcome,
         key: Array,
         time: Array,
     ) -> tuple[Actor, Step]:
-        actor, step = self._collector.absorb(actor, choice, outcome, key, time)
+        actor, step = self._collector.absorb(variables, actor, choice, outcome, key, time)
         if steps is None:
             length = self._collector.length
             steps = jax.tree.map(lambda row: jnp.zeros((length, *row.shape), row.dtype), step)

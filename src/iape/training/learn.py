@@ -9,18 +9,23 @@ import optax
 from jax import Array
 
 from iape import ensemble
-from iape.losses import Loss, LossSettings, Metrics, Trajectory
+from iape.losses import Metrics, Outputs, Trajectory
+from iape.losses.bound import WEIGHTS, BoundLoss
 from iape.networks import Inputs, Memory, Network
+from iape.networks.network import exact_products
+from iape.training import streams
 from iape.training.collect import Rollout
+
+MOST_SKIPPED = 4  # With many heads, the approximate KL is taken on one step in this many.
 
 
 class LearnerState(NamedTuple):
-    variables: Any  # Flax's "params" and, with BatchNorm, "batch_stats".
+    variables: Any  # Flax's "params", and any running statistics.
     optimizer: Any
 
 
 class Minibatch(NamedTuple):
-    memory: Memory
+    memory: Memory | None
     inputs: Inputs  # [T+1, B]: the last is only there for its value.
     trajectory: Trajectory
 
@@ -28,77 +33,120 @@ class Minibatch(NamedTuple):
 @dataclass(frozen=True)
 class Learner:
     network: Network
-    loss: Loss
-    loss_settings: LossSettings
+    loss: BoundLoss
+    policy: ensemble.Policy  # The one that acts.
     optimizer: optax.GradientTransformation
+    rollout: int
     minibatch: int
     passes: int = 1
     l2: float = 0.0
+    shuffle_steps: bool = False
 
     def init(self, key: Array) -> LearnerState:
         variables = self.network.initial_variables(key)
+        if self.loss.hooks.module is not None:
+            outputs, trajectory = jax.tree.map(jnp.zeros_like, self.loss_arguments())
+            trajectory = self.loss.prepared(trajectory, trajectory.rewards[0])
+            own = self.loss.initial_variables(outputs, trajectory, streams.of(key, streams.LOSS))
+            variables["params"][WEIGHTS] = own["params"]
         return LearnerState(variables, self.optimizer.init(variables["params"]))
 
+    def loss_arguments(self) -> tuple[Outputs, Trajectory]:
+        """The shapes of what the loss is given, before `prepare`."""
+
+        def blank(key: Array) -> tuple[Outputs, Trajectory]:
+            network, shape = self.network, (self.rollout, self.minibatch)
+            real, whole, flags = (jnp.zeros(shape, kind) for kind in (float, int, bool))
+            batch = Minibatch(
+                network.blank_memory(self.minibatch),
+                network.blank_inputs(self.rollout + 1, self.minibatch),
+                Trajectory(whole, real, flags, flags, whole, whole, real, real),
+            )
+            return self._forward(network.initial_variables(key), batch, key)[:2]
+
+        return jax.eval_shape(blank, jax.ShapeDtypeStruct((2,), jnp.uint32))
+
     def learn(
-        self, state: LearnerState, rollout: Rollout, key: Array
+        self, state: LearnerState, rollout: Rollout, final_values: Array, key: Array
     ) -> tuple[LearnerState, Metrics]:
-        rollout = self._prepare(state.variables, rollout)
-        order = minibatch_order(key, len(rollout.final.levels), self.minibatch, self.passes)
-        state, metrics = jax.lax.scan(
-            lambda state, picks: self.update(state, take_minibatch(rollout, picks)), state, order
-        )
+        games = len(final_values)
+        order, take = minibatch_order(key, games, self.minibatch, self.passes), take_minibatch
+        if self.shuffle_steps:
+            order, take = (
+                step_order(key, self.rollout, games, self.minibatch, self.passes),
+                take_steps,
+            )
+        keys = jax.random.split(streams.of(key, streams.LOSS), len(order))
+        with exact_products():
+            trajectory = self.loss.prepared(rollout.steps.trajectory, final_values)
+            rollout = rollout._replace(steps=rollout.steps._replace(trajectory=trajectory))
+            state, metrics = jax.lax.scan(
+                lambda state, turn: self.update(state, take(rollout, turn[0]), turn[1]),
+                state,
+                (order, keys),
+            )
         # Only the first minibatch meets the weights that acted.
         first = {name: metrics.pop(name)[0] for name in ("first_ratio", "first_ratio_error")}
         return state, {**jax.tree.map(jnp.mean, metrics), **first}
 
-    def update(self, state: LearnerState, batch: Minibatch) -> tuple[LearnerState, Metrics]:
+    def update(
+        self, state: LearnerState, batch: Minibatch, key: Array
+    ) -> tuple[LearnerState, Metrics]:
         params = state.variables["params"]
         gradients, (statistics, metrics) = jax.grad(self.objective, has_aux=True)(
-            params, state.variables, batch
+            params, state.variables, batch, key
         )
         updates, optimizer = self.optimizer.update(gradients, state.optimizer, params)
-        variables = {**statistics, "params": optax.apply_updates(params, updates)}
+        variables = {
+            **state.variables,
+            **statistics,
+            "params": optax.apply_updates(params, updates),
+        }
         metrics["gradient_norm"] = optax.tree.norm(gradients)
         return LearnerState(variables, optimizer), metrics
 
     def objective(
-        self, params: Any, variables: Any, batch: Minibatch
+        self, params: Any, variables: Any, batch: Minibatch, key: Array
     ) -> tuple[Array, tuple[Any, Metrics]]:
         """The loss plus Eq. 33's penalty, with the new running statistics and the metrics."""
-        (_, outputs), statistics = self.network.apply(
-            {**variables, "params": params},
-            batch.memory,
-            batch.inputs,
-            learning=True,
-            mutable=["batch_stats"],
+        for_network, for_loss = jax.random.split(key)
+        outputs, trajectory, statistics = self._forward(
+            {**variables, "params": params}, batch, for_network
         )
-        outputs, trajectory = outputs._replace(logits=outputs.logits[:-1]), batch.trajectory
-        total, metrics = self.loss.function(outputs, trajectory, self.loss_settings)
+        total, own = self.loss(params.get(WEIGHTS), outputs, trajectory, for_loss)
         if self.l2:
             total += self.l2 * optax.tree.norm(params, squared=True)
-        policy = ensemble.owner(outputs.logits, trajectory.heads)
-        log_ratios = (
-            ensemble.log_prob_of(policy, trajectory.actions) - trajectory.behaviour_log_probs
-        )
         metrics = {
-            **{name: jnp.asarray(value, jnp.float32) for name, value in metrics.items()},
+            **self._diagnose(outputs.logits, trajectory),
+            **{name: jnp.asarray(value, jnp.float32) for name, value in own.items()},
             "loss": total,
-            # One step of each sequence is sample enough, and all of them would cost 4%.
-            "head_disagreement": ensemble.disagreement(outputs.logits[0]).mean(),
-            "first_ratio": jnp.exp(log_ratios).mean(),
-            "first_ratio_error": jnp.abs(log_ratios).mean(),
         }
         return total, (statistics, metrics)
 
-    def _prepare(self, variables: Any, rollout: Rollout) -> Rollout:
-        if self.loss.prepare is None:
-            return rollout
-        trajectory, final = rollout.steps.trajectory, rollout.final
-        _, outputs = self.network.step(variables, final.memory, final.inputs)
-        values = jnp.take_along_axis(outputs.values, trajectory.heads[-1, :, None], axis=1)
-        prepared = self.loss.prepare(trajectory, values.squeeze(1), self.loss_settings)
-        trajectory = trajectory._replace(prepared=prepared)
-        return rollout._replace(steps=rollout.steps._replace(trajectory=trajectory))
+    def _forward(
+        self, variables: Any, batch: Minibatch, key: Array
+    ) -> tuple[Outputs, Trajectory, Any]:
+        (_, outputs), statistics = self.network.apply(
+            variables, batch.memory, batch.inputs, learning=True, mutable=["batch_stats"], rngs=key
+        )
+        trajectory = batch.trajectory._replace(observations=batch.inputs.observations[:-1])
+        return outputs._replace(logits=outputs.logits[:-1]), trajectory, statistics
+
+    def _diagnose(self, logits: Array, trajectory: Trajectory) -> Metrics:
+        def log_ratios(policy: Array, steps: slice) -> Array:
+            taken = ensemble.log_prob_of(policy, trajectory.actions[steps])
+            return taken - trajectory.behaviour_log_probs[steps]
+
+        owners = log_ratios(ensemble.owner(logits, trajectory.heads), slice(None))
+        some = slice(None, None, min(self.network.heads, MOST_SKIPPED))
+        moved = log_ratios(jax.vmap(self.policy)(logits[some], trajectory.heads[some]), some)
+        return {
+            "approx_kl": (jnp.expm1(moved) - moved).mean(),
+            # One step of each sequence is sample enough, and all of them would cost 4%.
+            "head_disagreement": ensemble.disagreement(logits[0]).mean(),
+            "first_ratio": jnp.exp(owners).mean(),
+            "first_ratio_error": jnp.abs(owners).mean(),
+        }
 
 
 def minibatch_order(key: Array, games: int, minibatch: int, passes: int) -> Array:
@@ -128,3 +176,21 @@ def take_minibatch(rollout: Rollout, picks: Array) -> Minibatch:
         take(rollout.final.inputs, 0),
     )
     return Minibatch(take(rollout.memory, 0), inputs, take(rollout.steps.trajectory, 1))
+
+
+def step_order(key: Array, steps: int, games: int, minibatch: int, passes: int) -> Array:
+    """For each update, [steps, minibatch] of the rollout's steps, each as time * games + game."""
+    picks = jnp.tile(jnp.arange(steps * games), (passes, 1))
+    return jax.random.permutation(key, picks, axis=1, independent=True).reshape(
+        -1, steps, minibatch
+    )
+
+
+def take_steps(rollout: Rollout, picks: Array) -> Minibatch:
+    """Unrelated steps in the shape of sequences. The last row only fills the shape."""
+
+    def take(tree: Any, picks: Array) -> Any:
+        return jax.tree.map(lambda array: array[jnp.divmod(picks, array.shape[1])], tree)
+
+    inputs = take(rollout.steps.inputs, jnp.concatenate([picks, picks[:1]]))
+    return Minibatch(None, inputs, take(rollout.steps.trajectory, picks))

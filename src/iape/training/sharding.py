@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 CPU_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
@@ -28,7 +27,7 @@ class Layout:
         """Arrays that every process holds whole -> device arrays."""
         return jax.tree.map(
             lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__),
-            tree,
+            jax.tree.map(np.asarray, tree),
         )
 
     def fetch(self, tree: Any) -> Any:
@@ -46,17 +45,3 @@ class Layout:
     def own_rows(self, array: jax.Array) -> np.ndarray:
         shards = sorted(array.addressable_shards, key=lambda shard: shard.index[0].start or 0)
         return np.concatenate([np.asarray(shard.data) for shard in shards])
-
-
-def from_leader(tree: Any) -> Any:
-    """Process 0's arrays, on every process. The others pass arrays of the same shapes."""
-    if jax.process_count() == 1:
-        return tree
-    shared = multihost_utils.broadcast_one_to_all(tree)
-    return jax.tree.map(lambda array, like: np.asarray(array, np.asarray(like).dtype), shared, tree)
-
-
-def on_any_process(flag: bool) -> bool:
-    if jax.process_count() == 1:
-        return flag
-    return bool(multihost_utils.process_allgather(np.array(flag)).any())

@@ -1,0 +1,166 @@
+"""What the commands share: reading flags, and ending on one clear sentence."""
+
+import dataclasses
+import itertools
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import tyro
+
+from iape.config.fields import DECLARED, FIELDS, KINDS, OPTIONS
+from iape.config.settings import make_settings
+from iape.envs.registry import ENV
+from iape.errors import InputError, Interrupted, RunError, UserCodeError, choose
+from iape.parts.loading import Part
+from iape.parts.options import spelled
+from iape.parts.source import is_users
+from iape.values import TRUTHS, flag
+
+INTERRUPTED_STATUS = 130
+# Numbers may be typed as 2M or 2,000,000, so they arrive as text, for `iape.values` to read.
+Number = Annotated[str, tyro.conf.arg(metavar="N")]
+Typed = dict[str, list[str]]  # The words after each flag of a setting or an option.
+Flags = TypeVar("Flags")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFlags:
+    """What a command that trains takes, besides the settings."""
+
+    out: Path | None = None
+    """The folder to write to; by default, one under runs/ that is named after the settings."""
+    platform: str = "auto"
+    """cpu, gpu or tpu, which is an error if there is none; auto takes the best there is."""
+    images: Path | None = None
+    """A copy of Procgen's `assets` folder, for pixels without envpool-assets."""
+
+
+def parse(kind: type[Flags], arguments: Sequence[str] | None) -> Flags:
+    return tyro.cli(kind, args=_tidy(kind, _words(arguments), {}))
+
+
+def parse_with_options(
+    kind: type[Flags], arguments: Sequence[str] | None, parts: Sequence[str]
+) -> tuple[Flags, Typed]:
+    """The flags, and the options of those kinds of part, such as `--env.doors 3`."""
+    words, options = _take_options(_words(arguments), parts)
+    return tyro.cli(kind, args=_tidy(kind, words, {})), options
+
+
+def parse_run(
+    kind: type[Flags], arguments: Sequence[str] | None, aliases: Mapping[str, str] | None = None
+) -> tuple[Flags, Typed]:
+    """The command's own flags, and the settings and options that were typed."""
+    words, options = _take_options(_words(arguments), list(KINDS))
+    own = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    names = [name for name in FIELDS if name not in OPTIONS and flag(name) not in (aliases or {})]
+    shown = make_settings().values()
+    whole: Any = dataclasses.make_dataclass(
+        "Flags", [_flag_of(name, shown[name]) for name in names], bases=(kind,), frozen=True
+    )
+    words = _tidy(whole, words, aliases or {})
+    asks_help = "--help" in words or "-h" in words
+    about = "\n\n".join([kind.__doc__ or "", *(_options_help(words) if asks_help else [])])
+    found = vars(tyro.cli(whole, args=words, description=about))
+    typed = {name: list(found[name]) for name in names if found[name] is not None}
+    return kind(**{name: found[name] for name in own}), typed | options
+
+
+def single(typed: Typed) -> dict[str, str]:
+    for name, words in typed.items():
+        if len(words) != 1:
+            raise InputError(
+                f"{flag(name)} takes one value here; the command `study` takes several"
+            )
+    return {name: words[0] for name, words in typed.items()}
+
+
+def run(command: Callable[[], int | None]) -> None:
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(command())
+    except (Interrupted, KeyboardInterrupt) as error:
+        print(str(error) or "interrupted", file=sys.stderr)
+        sys.exit(INTERRUPTED_STATUS)
+    except (InputError, RunError) as error:
+        if isinstance(error, UserCodeError) and error.__cause__:
+            frames = filter(is_users, traceback.extract_tb(error.__cause__.__traceback__))
+            lines = "".join(traceback.format_list(list(frames)))
+            print(f"Traceback (most recent call last):\n{lines}", end="", file=sys.stderr)
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+
+
+def _words(arguments: Sequence[str] | None) -> list[str]:
+    """Spells `--steps=8` as `--steps 8`."""
+    given = sys.argv[1:] if arguments is None else arguments
+    return [part for word in given for part in word.split("=", 1 if word.startswith("--") else 0)]
+
+
+def _take_options(words: list[str], parts: Sequence[str]) -> tuple[list[str], Typed]:
+    rest: list[str] = []
+    options: Typed = {}
+    current = rest
+    for word in words:
+        if word.startswith("--") and "." in word:
+            kind, _, option = word[2:].partition(".")
+            current = options[
+                f"{choose(f'in {word}, the part', kind, parts)}.{spelled(option)}"
+            ] = []
+            continue
+        current = rest if word.startswith("--") or word == "-h" else current
+        current.append(word)
+    return rest, {name: values or ["true"] for name, values in options.items()}
+
+
+def _tidy(kind: Any, words: list[str], aliases: Mapping[str, str]) -> list[str]:
+    """Spells every flag in one way, and gives every switch the form that its type takes."""
+    fields = dataclasses.fields(kind)
+    switches = {flag(field.name) for field in fields if field.type is bool}
+    truths = {flag(field.name) for field in fields if field.metadata.get("is_truth")}
+    known = [*(flag(f.name) for f in fields), *(f"--no-{name[2:]}" for name in switches | truths)]
+    tidy: list[str] = []
+    for word, following in zip(words, [*words[1:], "--"], strict=False):
+        if word.startswith("--") and word != "--help":
+            word = choose("the flag", aliases.get(word, word), known, list_all=False)
+        if tidy and tidy[-1] in switches and word.lower() in TRUTHS:
+            tidy[-1] = tidy[-1] if TRUTHS[word.lower()] else f"--no-{tidy[-1][2:]}"
+        elif word.startswith("--no-") and f"--{word[5:]}" in truths:
+            tidy += [f"--{word[5:]}", "false"]
+        else:
+            tidy += [word, "true"] if word in truths and following.startswith("-") else [word]
+    return tidy
+
+
+def _flag_of(name: str, shown: Any) -> tuple[str, Any, Any]:
+    """A setting as a flag that takes words. The setting's own declaration reads them."""
+    declared, kind = DECLARED[name], FIELDS[name].type
+    metavars: dict[Any, str] = {bool: "[true|false]", float: "X", int: "N", int | None: "N"}
+    metavar = "|".join(declared.choices or ()) or metavars.get(kind, "NAME")
+    text = declared.help + (f" Also --no-{flag(name)[2:]}." if kind is bool else "")
+    argument = tyro.conf.arg(metavar=metavar, help=text, help_behavior_hint=f"(default: {shown})")
+    field = dataclasses.field(default=None, kw_only=True, metadata={"is_truth": kind is bool})
+    return name, Annotated[tuple[str, ...] | None, argument], field
+
+
+def _options_help(words: list[str]) -> list[str]:
+    """Those of the built-in parts, and of any part that the command names."""
+    parts: list[Part] = []
+    for kind in KINDS.values():
+        named = [word for name, word in itertools.pairwise(words) if name == flag(kind.name)]
+        parts += [Part(kind, name, kind.built_in(name)) for name in kind.table]
+        parts += [kind.load(name) for name in named if ":" in name and not ENV.built_in(name)]
+    lines = [
+        f"{part.label}: " + ", ".join(f"--{part.kind.name}.{k} {v}" for k, v in options.items())
+        for part in parts
+        if (options := part.defaults())
+    ]
+    passed_on = "--env gym:ID: --env.NAME VALUE is passed on to gymnasium.make"
+    return ["Options of the parts, with their own defaults:", *lines, passed_on]

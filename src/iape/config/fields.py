@@ -1,0 +1,226 @@
+"""Every setting of a run, each declared once. The defaults are Table 3's."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from iape import ensemble
+from iape.config.declare import SINCE_FORMAT_1, Declaration, added, read_field, setting
+from iape.config.presets import METHODS, PRESETS
+from iape.envs.games import GAMES
+from iape.envs.host.procgen import TITLES_BY_MODE
+from iape.envs.interface import MAX_LEVEL
+from iape.envs.registry import ENV
+from iape.envs.samplers import SAMPLER
+from iape.envs.tabular import MAX_ARMS
+from iape.errors import choose
+from iape.losses.registry import LOSS
+from iape.networks.network import NORMS
+from iape.networks.registry import ENCODER
+
+KINDS = {kind.name: kind for kind in (ENV, ENCODER, LOSS, SAMPLER)}
+MAX_STEPS, MAX_WIDTH = 10**15, 10**6
+MAX_EVALUATED_EPISODES = 10_000_000
+VALIDATION_START = 1_900_000_000
+OBSERVATIONS = tuple(dict.fromkeys(name for game in GAMES.values() for name in game.observations))
+
+_SHARE: dict[str, Any] = {"least": 0, "most": 1}
+_LEVEL: dict[str, Any] = {"least": 0, "most": MAX_LEVEL}
+_EVERY: dict[str, Any] = {"most": MAX_STEPS, "only_recorded": True}
+
+
+def _names(kind: str) -> str:
+    return f"{', '.join(KINDS[kind].table)}; or your own, as FILE.py:NAME or MODULE:NAME"
+
+
+def _encoder_name(typed: str) -> str:
+    return "auto" if typed.strip().lower() == "auto" else ENCODER.canonical_name(typed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fields:
+    env: str = setting(
+        "coinrun",
+        f"{_names('env')}. gym:MODULE:ID first imports the module that registers the id.",
+        canonical=ENV.canonical_name,
+    )
+    method: str = setting("base", "A named set of settings.", choices=METHODS)
+    preset: str = setting(
+        "paper", "A flag overrides the method, which overrides the preset.", choices=PRESETS
+    )
+    loss: str = setting("iape", f"{_names('loss')}.", canonical=LOSS.canonical_name)
+    seed: int = setting(
+        0, "Decides the first weights, the levels' order and each action.", **_LEVEL
+    )
+    steps: int = setting(
+        256_000_000, "Environment steps, such as 2M. Rounded up to a rollout.", most=MAX_STEPS
+    )
+    init_from: str | None = added(None, "Another run's folder, whose weights this run starts from.")
+
+    mode: str = setting("easy", "Not every game has every mode.", choices=TITLES_BY_MODE)
+    observation: str = setting("pixels", "For the games on the device.", choices=OBSERVATIONS)
+    look: bool = setting(True, "Whether tiles include the level's look.")
+    paint_vel_info: bool = setting(False, "Whether pixels show the player's velocity.")
+    bandit_actions: int = setting(4, "The bandit's number of arms.", most=MAX_ARMS)
+    bandit_horizon: int = setting(8, "The bandit's plays an episode.")
+    bandit_p_best: float = setting(0.6, "How often the best arm pays.", **_SHARE)
+    bandit_p_other: float = setting(0.4, "How often the other arms pay.", **_SHARE)
+    scale_observations: bool = added(False, "Standardise observations by running statistics.")
+    scale_rewards: bool = added(False, "Divide rewards by the running deviation of the return.")
+    reward_scale: float = added(1.0, "In training, multiply rewards by this.")
+    novelty_bonus: float = added(
+        0.0, "Paid in training for each place that an episode first enters.", least=0
+    )
+
+    train_levels: int = setting(
+        500, "The number of training levels. If unbounded, only how many are evaluated as `train`."
+    )
+    train_start: int = setting(0, "The first training level.", **_LEVEL)
+    unbounded: bool = setting(False, "Train on the largest range that has no held-out level.")
+    validation_levels: int = added(
+        0, "The number of held-out levels to make choices on.", least=0, only_recorded=True
+    )
+    validation_start: int = added(
+        VALIDATION_START, "The first validation level.", **_LEVEL, only_recorded=True
+    )
+    test_levels: int = setting(500, "The number of held-out levels to report on.")
+    test_start: int = setting(2_000_000_000, "The first test level.", **_LEVEL)
+    sampler: str = added(
+        "uniform",
+        "How training levels are drawn: uniform, or plr (Prioritized Level Replay).",
+        canonical=SAMPLER.canonical_name,
+    )
+
+    heads: int = setting(1, "The number of heads. Level i belongs to head i mod this.")
+    shared_layer: bool = setting(
+        False, "Make each head a shared layer plus a multiple of its own. Not in the paper."
+    )
+    own_scale: float = setting(0.2, "That multiple.", least=0)
+    actor: str = setting(
+        "auto",
+        "Who collects the data; auto is the loss's choice.",
+        choices=("auto", *ensemble.POLICIES),
+    )
+    encoder: str = setting(
+        "auto",
+        f"{_names('encoder')}. auto follows the observation and the preset.",
+        canonical=_encoder_name,
+    )
+    encoder_units: int = setting(256, "The width of a built-in encoder's output.", most=MAX_WIDTH)
+    encoder_layers: int = added(1, "Its dense layers. All but the first are residual.", most=100)
+    memory: str = added(
+        "lstm", "With none, the agent has only the present observation.", choices=("lstm", "none")
+    )
+    memory_units: int = setting(256, "The width of the LSTM.", most=MAX_WIDTH)
+    skip: bool = added(False, "Give the heads the features as well as the belief.")
+    norm: str = setting(
+        "batch",
+        "batch is in the residual blocks and before the heads; layer is around the LSTM.",
+        choices=NORMS,
+    )
+    precision: str = setting(
+        "f32", "Of the products in the encoder and the LSTM.", choices=("f32", "bf16")
+    )
+    cutout: bool = setting(False, "Cover parts of the training observations.")
+
+    num_envs: int = setting(256, "Games played at once, over all devices and hosts.")
+    rollout: int = setting(256, "Steps of each game between rounds of learning.")
+    minibatch: int = setting(8, "Sequences an update. It must divide the number of games.")
+    shuffle_steps: bool = added(False, "Without memory: fill each minibatch with shuffled steps.")
+    passes: int | None = setting(
+        None, "Passes over each rollout; by default the loss's choice.", most=10_000
+    )
+    optimizer: str = added(
+        "adam", "muon leaves all but the hidden matrices to Adam.", choices=("adam", "muon")
+    )
+    learning_rate: float = setting(2e-4, "Adam's.")
+    adam_epsilon: float = added(1e-8, "Added to the denominator of Adam's step.")
+    muon_rate: float = added(0.02, "Muon's learning rate.")
+    anneal: bool = setting(False, "Lower the rates in a straight line, to 0 at the last step.")
+    max_grad_norm: float = setting(0.25, "The gradient is scaled down to this norm.")
+    l2: float = setting(0.0, "The weight of the squared norm of the weights in Eq. 33.", least=0)
+
+    gamma: float = setting(0.99, "The discount.", **_SHARE)
+    n: int = setting(256, "Steps before the target bootstraps, in Eq. 31.", most=MAX_STEPS)
+    w_min: float = setting(0.5, "The lower bound on an importance weight.", **_SHARE)
+    w_max: float = setting(2.0, "The upper bound on an importance weight.", least=1)
+    value_weight: float = setting(0.5, "The weight of the squared value error.", least=0)
+    entropy_weight: float = setting(0.0, "The weight of the entropy bonus.", least=0)
+    advantages: str = added(
+        "auto",
+        "Whether to normalise them within a minibatch; auto does for ppo and leep alone.",
+        choices=("auto", "raw", "normalised"),
+    )
+    vtrace_clip: float = setting(1.0, "For vtrace: the upper bound on each ratio.")
+    gae_lambda: float = setting(0.95, "For ppo, leep and plr: GAE's lambda.", **_SHARE)
+    ppo_clip: float = setting(0.2, "For ppo and leep: how far the ratio may move from 1.")
+    value_clip: float = added(0.0, "For ppo and leep: the same for the value; 0 is off.", least=0)
+    leep_weight: float = setting(0.1, "For leep: the weight of KL(link || head).", least=0)
+
+    episodes: int = setting(
+        1, "How often the final evaluation plays each level.", only_recorded=True
+    )
+    evaluate_heads: bool = setting(
+        False, "Also let each head play every level alone. A study does so.", only_recorded=True
+    )
+    max_episode_steps: int = setting(
+        10_000, "Evaluation cuts an episode off here, and says so.", only_recorded=True
+    )
+    curve_every: int = setting(
+        8_000_000, "Steps between the learning curve's points; by default a tenth of all.", **_EVERY
+    )
+    curve_levels: int = setting(128, "The most levels of each split that those play.", **_EVERY)
+    log_every: int = setting(65_536, "Steps between rows of metrics.jsonl.", **_EVERY)
+    checkpoint_every: int = setting(2_000_000, "Steps between checkpoints.", **_EVERY)
+    keep_checkpoints: int = added(2, "How many are kept.", least=2, only_recorded=True)
+
+    env_options: dict[str, Any] = added({}, "As flags: --env.NAME VALUE.")
+    encoder_options: dict[str, Any] = added({}, "As flags: --encoder.NAME VALUE.")
+    loss_options: dict[str, Any] = added({}, "As flags: --loss.NAME VALUE.")
+    sampler_options: dict[str, Any] = added({}, "As flags: --sampler.NAME VALUE.")
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Fields)}
+DECLARED: dict[str, Declaration] = {name: f.metadata["declared"] for name, f in FIELDS.items()}
+OPTIONS = {f"{kind}_options": kind for kind in KINDS}
+ONLY_RECORDED = {name for name, declared in DECLARED.items() if declared.only_recorded}
+OLDER = {name: d.older for name, d in DECLARED.items() if d.older is not SINCE_FORMAT_1}
+
+
+def defaults() -> dict[str, Any]:
+    return vars(Fields())
+
+
+def read_value(name: str, given: Any) -> Any:
+    return read_field(FIELDS[name], given)
+
+
+def read_setting(typed_name: str, given: Any) -> tuple[str, Any]:
+    """A setting's proper name and value."""
+    name = (
+        typed_name
+        if typed_name in FIELDS
+        else choose("the setting", typed_name, FIELDS, list_all=False)
+    )
+    return name, read_value(name, given)
+
+
+def flattened(values: dict[str, Any]) -> dict[str, Any]:
+    """With each option under a name of its own, such as `loss.beta`."""
+    flat = {name: value for name, value in values.items() if name not in OPTIONS}
+    for name, kind in OPTIONS.items():
+        flat |= {f"{kind}.{option}": value for option, value in values.get(name, {}).items()}
+    return flat
+
+
+def nested(flat: dict[str, Any]) -> dict[str, Any]:
+    """The inverse of `flattened`."""
+    values: dict[str, Any] = {}
+    for name, value in flat.items():
+        kind, dot, option = name.partition(".")
+        if dot:
+            kind = choose(f"in --{name}, the part", kind, KINDS)
+            values.setdefault(f"{kind}_options", {})[option] = value
+        else:
+            values[name] = value
+    return values

@@ -1,0 +1,69 @@
+"""The presets and the methods. A run keeps its preset's values, so `quick` may be retuned."""
+
+from typing import Any
+
+from iape.envs.host.gym import SCALED
+from iape.envs.registry import ENV
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {
+        "steps": 4_000_000,
+        "observation": "tiles",
+        "shared_layer": True,
+        "encoder_units": 64,
+        "memory_units": 64,
+        "norm": "layer",
+        "num_envs": 64,
+        "rollout": 32,
+        "minibatch": 8,
+        "learning_rate": 2e-3,
+        "anneal": True,
+        "n": 16,
+        "value_weight": 0.25,
+        "entropy_weight": 0.005,
+        "log_every": 32_768,
+        "checkpoint_every": 500_000,
+    },
+    "paper": {},
+    "procgen": {
+        "method": "ppo",
+        "loss": "ppo",
+        "steps": 25_000_000,
+        "train_levels": 200,
+        "memory": "none",
+        "norm": "none",
+        "num_envs": 64,
+        "shuffle_steps": True,
+        "learning_rate": 5e-4,
+        "adam_epsilon": 1e-5,
+        "max_grad_norm": 0.5,
+        "gamma": 0.999,
+        "value_weight": 0.25,
+        "value_clip": 0.2,
+        "entropy_weight": 0.01,
+        "advantages": "normalised",
+        "scale_rewards": True,
+    },
+}
+PICTURE_ENCODERS = {"quick": "small", "paper": "impala", "procgen": "impala"}
+
+L2 = 2e-5
+METHODS: dict[str, dict[str, Any]] = {
+    "base": {},
+    "l2": {"l2": L2},
+    "l2-cutout": {"l2": L2, "cutout": True},
+    "iape": {"l2": L2, "heads": 10},
+    "ensemble": {"l2": L2, "heads": 10, "actor": "owner"},
+    "infinite": {"l2": L2, "unbounded": True},
+    "ppo": {"loss": "ppo"},
+    "novelty": {"novelty_bonus": 1.5},
+}
+
+
+def preset_values(preset: str, env: str, observation: str | None) -> dict[str, Any]:
+    """`quick` is fitted to the environment. Nothing is known of the scales in a user's own."""
+    entry, own = ENV.built_in(env), SCALED
+    if entry:
+        sees_pixels = observation == "pixels" and "observation" in entry.setting_names
+        own = {} if sees_pixels else getattr(entry.maker, "quick", {})
+    return {**PRESETS[preset], **(own if preset == "quick" else {})}

@@ -1,0 +1,160 @@
+"""The 16 Procgen games, through EnvPool."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from iape.envs.games import GAMES
+from iape.envs.games.common.game import action_set
+from iape.envs.interface import Facts, HostEnvironment, HostStep, Levels, Outcome, check_level
+from iape.errors import InputError, choose
+from iape.observations import ObservationSpec
+
+# Procgen's normalisation ranges in easy and in hard mode, from openai/train-procgen (MIT).
+SCORE_RANGES = {
+    "bigfish": ((1, 40), (0, 40)),
+    "bossfight": ((0.5, 13), (0.5, 13)),
+    "caveflyer": ((3.5, 12), (2, 13.4)),
+    "chaser": ((0.5, 13), (0.5, 14.2)),
+    "climber": ((2, 12.6), (1, 12.6)),
+    "dodgeball": ((1.5, 19), (1.5, 19)),
+    "fruitbot": ((-1.5, 32.4), (-0.5, 27.2)),
+    "jumper": ((1, 10), (1, 10)),
+    "leaper": ((1.5, 10), (1.5, 10)),
+    "ninja": ((3.5, 10), (2, 10)),
+    "plunder": ((4.5, 30), (3, 30)),
+    "starpilot": ((2.5, 64), (1.5, 35)),
+}  # A game that also runs on the device answers for itself.
+TITLES = tuple(sorted({*SCORE_RANGES, *GAMES}))
+# Procgen's `exploration` is not here: it is hard mode on one fixed level, with none to test on.
+TITLES_BY_MODE = {
+    "easy": TITLES,
+    "hard": TITLES,
+    "extreme": ("chaser", "dodgeball", "leaper", "starpilot"),
+    "memory": (
+        "caveflyer",
+        "dodgeball",
+        "jumper",
+        *(n for n in GAMES if "memory" in GAMES[n].modes),
+    ),
+}
+
+
+class Procgen(HostEnvironment):
+    spec = ObservationSpec((64, 64, 3), "uint8", (64, 64, 3))
+    engine = "envpool"
+    trusted = True
+    why_no_chosen_levels = (
+        "EnvPool cannot be told a level, and a new pool for each episode takes 4 ms and one thread"
+    )
+    setting_names: ClassVar[dict[str, str]] = {name: name for name in ("mode", "paint_vel_info")}
+    fixed_settings: ClassVar[dict[str, Any]] = {"observation": "pixels"}
+
+    def __init__(
+        self, game: str, mode: str = "easy", paint_vel_info: bool = False, actions: str = "all"
+    ) -> None:
+        # EnvPool aborts the process on a bad option, so everything is checked first.
+        game = self.canonical_member(game)
+        modes = [name for name, titles in TITLES_BY_MODE.items() if game in titles]
+        mode = choose(f"for {game}, --mode", mode, modes)
+        self._twin = GAMES[game](mode) if game in GAMES else None
+        self.actions = action_set(game, actions, self._twin and self._twin.distinct_actions)
+        self.num_actions = len(self.actions)
+        self._task = f"{game.capitalize()}{mode.capitalize()}-v0"
+        self._paint_vel_info = paint_vel_info
+        self._envpool = _import_envpool(self._task)
+
+    @staticmethod
+    def canonical_member(typed: str) -> str:
+        return choose("--env: the Procgen game", typed, TITLES)
+
+    @staticmethod
+    def facts(game: str, mode: str) -> Facts:
+        if game in GAMES:
+            return GAMES[game].facts(mode)
+        return Facts(
+            game, None, dict(zip(("easy", "hard"), SCORE_RANGES[game], strict=True)).get(mode)
+        )
+
+    def fingerprints(self, levels: np.ndarray) -> list[bytes] | None:
+        return self._twin.fingerprints(levels) if self._twin else None
+
+    def pool(self, levels: Levels, seeds: list[int]) -> Any:
+        check_level(levels.start)
+        check_level(levels.stop - 1)
+        return self._envpool.make_gymnasium(
+            self._task,
+            num_envs=len(seeds),
+            seed=seeds,
+            start_level=levels.start,
+            num_levels=levels.size,
+            channel_first=False,
+            paint_vel_info=self._paint_vel_info,
+        )
+
+    def player(self) -> "ProcgenPlayer":
+        return ProcgenPlayer(self)
+
+    def batch(self, size: int, levels: Levels, seed: np.random.SeedSequence) -> "ProcgenBatch":
+        pool = self.pool(levels, (seed.generate_state(size) >> 1).tolist())
+        return ProcgenBatch(pool, self.actions)
+
+
+class ProcgenPlayer:
+    """EnvPool cannot be told a level, so each episode gets a pool that has only that one."""
+
+    def __init__(self, env: Procgen) -> None:
+        self._env = env
+        self._pool: Any = None
+
+    def reset(self, level: int) -> np.ndarray:
+        self._pool = self._env.pool(Levels(level, 1), seeds=[0])
+        return self._pool.reset()[0][0]
+
+    def step(self, action: int) -> HostStep:
+        frames, rewards, won_or_lost, timed_out, info = self._pool.step(self._env.actions[[action]])
+        done = bool(won_or_lost[0] or timed_out[0])
+        return HostStep(frames[0], rewards[0], done, False, bool(info["prev_level_complete"][0]))
+
+    def close(self) -> None:
+        self._pool = None
+
+
+class ProcgenBatch:
+    def __init__(self, pool: Any, actions: np.ndarray) -> None:
+        self._pool, self._actions = pool, actions
+
+    def reset(self) -> tuple[np.ndarray, np.ndarray]:
+        frames, info = self._pool.reset()
+        return frames, info["level_seed"]
+
+    def step(self, actions: np.ndarray, chances: np.ndarray | None = None) -> Outcome:
+        assert chances is None
+        frames, rewards, won_or_lost, timed_out, info = self._pool.step(self._actions[actions])
+        done = won_or_lost | timed_out  # The benchmark's time limit ends an episode for good.
+        levels = info["level_seed"]
+        if done.any():
+            # Left alone, EnvPool would spend the next step on the reset and ignore its action.
+            first_frames, first = self._pool.reset(np.flatnonzero(done).astype(np.int32))
+            frames[first["env_id"]] = first_frames
+            levels[first["env_id"]] = first["level_seed"]
+        return Outcome(rewards, done, np.zeros_like(done), frames, levels)
+
+    def close(self) -> None:
+        self._pool = None
+
+
+def _import_envpool(task: str) -> Any:
+    try:
+        import envpool
+
+        envpool.make_spec(task)  # Loads the engine, and with it Qt.
+    except ImportError as error:
+        if "qt" in str(error).lower():
+            raise InputError(
+                "this EnvPool build needs Qt 5: install it with `sudo apt-get install libqt5gui5`"
+            ) from error
+        raise InputError(
+            f"Procgen needs EnvPool ({error}): install it with `pip install 'envpool>=1.2.5'`"
+        ) from error
+    return envpool

@@ -1,0 +1,1 @@
+"""Folders in, tables and figures out. Nothing here trains."""

@@ -1,0 +1,73 @@
+"""What all figures share, and the curve of a single run."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and two of Paul Tol's.
+BLACK, ORANGE, SKY, GREEN = "#000000", "#E69F00", "#56B4E9", "#009E73"
+BLUE, VERMILION, PURPLE, GREY = "#0072B2", "#D55E00", "#CC79A7", "#888888"
+WINE, INDIGO = "#882255", "#332288"
+METHOD_COLOURS = {
+    "base": BLACK,
+    "l2": ORANGE,
+    "l2-cutout": SKY,
+    "iape": VERMILION,
+    "ensemble": PURPLE,
+    "infinite": GREEN,
+    "ppo": BLUE,
+    "novelty": INDIGO,
+}
+SPLIT_NAMES = {"train": "Training levels", "validation": "Validation levels", "test": "Test levels"}
+BLIND_STYLE: dict[str, Any] = {
+    "label": "Blind play",
+    "color": GREY,
+    "linestyle": (0, (6, 3)),
+    "linewidth": 1,
+}
+
+
+def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(max(4.4 * columns, 6), 3.9 * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(alpha=0.2)
+    return figure, axes
+
+
+def label_steps(panel: Axes) -> None:
+    panel.set_xlabel("Environment steps")
+    panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def save(figure: Figure, stem: Path) -> None:
+    for ending in ("png", "pdf"):
+        figure.savefig(f"{stem}.{ending}", dpi=130)
+
+
+def draw_blind(panel: Axes, blind_return: float | None) -> None:
+    if blind_return is not None:
+        panel.axhline(blind_return, **BLIND_STYLE)
+
+
+def draw_run_curve(rows: list[dict[str, Any]], path: Path, blind_return: float | None) -> None:
+    figure, (panel,) = panels(1)
+    lines: dict[str, dict[str, Any]] = {
+        "episode_return": {"label": "While training", "color": GREY, "alpha": 0.6, "linewidth": 1},
+        "train_return": {"label": SPLIT_NAMES["train"], "color": BLUE, "marker": "o"},
+        "validation_return": {"label": SPLIT_NAMES["validation"], "color": GREEN, "marker": "^"},
+        "test_return": {"label": SPLIT_NAMES["test"], "color": VERMILION, "marker": "s"},
+    }
+    for name, style in lines.items():
+        if known := [row for row in rows if name in row]:
+            panel.plot([row["step"] for row in known], [row[name] for row in known], **style)
+    draw_blind(panel, blind_return)
+    label_steps(panel)
+    panel.set_ylabel("Mean return")
+    if panel.lines:
+        panel.legend(frameon=False)
+    figure.savefig(path, dpi=130)

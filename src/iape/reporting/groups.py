@@ -1,0 +1,219 @@
+"""Sorts runs into groups that may be compared. That goes by settings, and never by a label."""
+
+import dataclasses
+import json
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from iape.config.fields import ONLY_RECORDED, defaults, flattened
+from iape.config.presets import METHODS
+from iape.config.resolve import resolve
+from iape.envs.registry import facts_of
+from iape.losses import BUILT_IN
+from iape.reporting.records import Record
+from iape.values import flag
+
+Traits = dict[str, Any]
+METHOD_SETTINGS = {name for method in METHODS.values() for name in method}
+# A baseline that departs from its method in one of these is no longer the plain one.
+DEFINING = {*METHOD_SETTINGS, "memory", "sampler", "init_from", "extended", "encoder_sha256"}
+# These leave the agent alone, but change what its returns mean.
+BEHIND_THE_RETURNS = {"max_episode_steps", "validation_levels", "validation_start"}
+DIGITS = 12
+
+
+class Condition(NamedTuple):
+    """Runs share a table only if they agree on all of this."""
+
+    env: str
+    mode: str
+    bandit_actions: int
+    bandit_horizon: int
+    bandit_p_best: float
+    bandit_p_other: float
+    train_start: int
+    train_levels: int
+    test_start: int
+    test_levels: int
+    env_version: str
+    env_sha256: str
+    env_options: tuple[str, ...]  # Those of our games change only how the agent sees and acts.
+
+
+@dataclass(frozen=True)
+class Group:
+    """The runs, by seed, that differ in nothing else."""
+
+    traits: Traits  # All that they share, but for the condition.
+    records: Mapping[int, Record]
+    variant: tuple[str, ...] = ()  # What tells it from its method and from its neighbours.
+    usual: tuple[str, ...] = ()  # What its neighbours mostly have, where that is not Table 3's.
+
+    @property
+    def method(self) -> str:
+        return self.traits["method"]
+
+    @property
+    def key(self) -> str:
+        return json.dumps(self.traits, sort_keys=True)
+
+    @property
+    def label(self) -> str:
+        return f"{self.method} ({', '.join(self.variant)})" if self.variant else self.method
+
+    @property
+    def first(self) -> Record:
+        return next(iter(self.records.values()))
+
+
+Conditions = dict[Condition, list[Group]]
+
+
+def make_groups(records: list[Record]) -> tuple[Conditions, dict[str, str]]:
+    """The groups, and the runs that only repeat another."""
+    found: dict[Condition, dict[str, Group]] = defaultdict(dict)
+    repeats, names = {}, _names(records)
+    for record in sorted(records, key=lambda record: record.settings.seed):
+        condition, traits = _sort(record, records, names)
+        group = found[condition].setdefault(Group(traits, {}).key, Group(traits, {}))
+        if (twin := group.records.get(record.settings.seed)) is not None:
+            repeats[record.name] = f"another run has the same settings and seed: {twin.name}"
+        else:
+            seeds = {**group.records, record.settings.seed: record}
+            found[condition][group.key] = dataclasses.replace(group, records=seeds)
+    return {key: labelled(list(found[key].values())) for key in sorted(found)}, repeats
+
+
+def _names(records: list[Record]) -> dict[tuple[str, Any], str]:
+    """One name for each part of a user's, by whatever path it was given."""
+    parts = ((kind, record.config) for record in records for kind in record.config["identities"])
+    return {(kind, config["identities"][kind]): config[kind] for kind, config in parts}
+
+
+def _sort(
+    record: Record, everyone: list[Record], names: dict[Any, str]
+) -> tuple[Condition, Traits]:
+    config, values = record.config, record.settings.values()
+    identities = dict(config["identities"])
+    if config["loss_sha256"] and "loss" not in identities:
+        # Format 1 kept only the hash. If that stands for one loss here, this is that loss.
+        later = [r for r in everyone if "loss" in r.config["identities"]]
+        same = [r for r in later if all(r.config[k] == config[k] for k in ("loss", "loss_sha256"))]
+        identities["loss"] = config["loss_sha256"]
+        if len({str((r.config["identities"]["loss"], r.settings.loss_options)) for r in same}) == 1:
+            identities["loss"] = same[0].config["identities"]["loss"]
+            values["loss_options"] = same[0].settings.loss_options
+    for kind, identity in identities.items():
+        values[kind] = names.get((kind, identity), values[kind])
+        values[f"{kind}_sha256"] = identity[:DIGITS]
+
+    is_game = facts_of(values["env"], values["mode"]).game is not None
+    options = {} if is_game else values.pop("env_options")
+    spelled = tuple(f"env.{name}={value}" for name, value in sorted(options.items()))
+    values |= {
+        "env_version": str(config["env_version"]),
+        "env_sha256": values.get("env_sha256", ""),
+    }
+    condition = Condition(*(values.pop(name) for name in Condition._fields[:-1]), spelled)  # type: ignore[call-arg]
+    skipped = {"seed", *ONLY_RECORDED} - BEHIND_THE_RETURNS
+    traits = {name: value for name, value in flattened(values).items() if name not in skipped}
+    if config["initial_weights"]:
+        traits["init_from"] = config["initial_weights"]["recipe"][:DIGITS]
+    if config["extensions"] and traits["anneal"]:  # Without annealing, it is the same run.
+        traits["extended"] = "+".join(
+            str(one["at"])
+            + ("" if one["at"] == one["steps_before"] else f" of {one['steps_before']}")
+            for one in config["extensions"]
+        )
+    return condition, traits
+
+
+def labelled(groups: list[Group]) -> list[Group]:
+    """Labels each with what sets it apart from its method and from the others that are given."""
+    agents, table_3 = list({group.key: group.traits for group in groups}.values()), defaults()
+    always = {"passes", "extended", "init_from", *METHOD_SETTINGS}
+    names = sorted({name for agent in agents for name in agent} - {"method"})
+    hashes = [name for name in names if name.endswith("_sha256")]
+    common = {
+        n: _commonest([a.get(n) for a in agents]) for n in names if n not in {*always, *hashes}
+    }
+    unsaid = [n for n in common if common[n] not in (None, table_3.get(n))]
+    found = []
+    for group in groups:
+        own = group.traits
+        usual = {**table_3, **METHODS[own["method"]], **common}
+        usual["passes"] = BUILT_IN[own["loss"]].passes if own["loss"] in BUILT_IN else 1
+        shown = [n for n in names if n in own and n not in hashes and own[n] != usual.get(n)]
+        for name in hashes:
+            kind = name.removesuffix("_sha256")
+            shown += (
+                [name] if len({a.get(name) for a in agents if a[kind] == own[kind]}) > 1 else []
+            )
+        variant = _spell(own | _source(group), shown)
+        found.append(dataclasses.replace(group, variant=variant, usual=_spell(common, unsaid)))
+    order = {method: place for place, method in enumerate(METHODS)}
+    return sorted(_told_apart(found), key=lambda group: (order[group.method], group.variant))
+
+
+def _told_apart(groups: list[Group]) -> list[Group]:
+    """Two agents never share a label, even if one only lacks an option that the other has."""
+    found = []
+    for group in groups:
+        twins = [other.traits for other in groups if other.label == group.label]
+        names = sorted(
+            {n for twin in twins for n in twin if any(t.get(n) != twin[n] for t in twins)}
+        )
+        more = _spell(dict.fromkeys(names) | group.traits, names)
+        found.append(dataclasses.replace(group, variant=group.variant + more))
+    return found
+
+
+def _source(group: Group) -> Traits:
+    folders = [record.settings.init_from or "" for record in group.records.values()]
+    start = os.path.commonprefix(folders)  # noqa: RUF071
+    return {"init_from": start + "*" * (len(set(folders)) > 1)}
+
+
+def _spell(traits: Traits, names: list[str]) -> tuple[str, ...]:
+    return tuple(f"{flag(name)[2:]}={traits[name]}" for name in names)
+
+
+def _commonest(values: list[Any]) -> Any:
+    """The value that most agents have, which labels leave unsaid; None if there is no such one."""
+    commonest = max(values, key=values.count)
+    return commonest if 2 * values.count(commonest) > len(values) else None
+
+
+def reference_for(group: Group, groups: list[Group], method: str) -> Group | None:
+    """The plain form of that method. Of several, such as one for each length, the nearest."""
+
+    def rank(other: Group) -> tuple[int, int, int]:
+        departures = _departures(other)
+        distance = 0 if group.method == method else len(_unlike(group.traits, other.traits))
+        return len(departures & DEFINING), distance, len(departures)
+
+    def loss(other: Group) -> Traits:
+        return {name: value for name, value in other.traits.items() if name.startswith("loss")}
+
+    forms = [other for other in groups if other.method == method]
+    fair = [
+        other for other in forms if "loss" not in _departures(other) or loss(other) == loss(group)
+    ]
+    found = min(fair, key=rank, default=None)
+    # An altered baseline would only be 0 above itself.
+    return None if found is group and _departures(group) & DEFINING else found
+
+
+def _departures(group: Group) -> set[str]:
+    """Where it differs from its method under its preset."""
+    settings = group.first.settings
+    given = {"method": settings.method, "preset": settings.preset, "env": settings.env}
+    plain = flattened(resolve(given, group.first.config["preset_values"], fitted=True))
+    return {name for name, value in group.traits.items() if plain.get(name) != value}
+
+
+def _unlike(one: Traits, other: Traits) -> set[str]:
+    return {name for name in one | other if one.get(name) != other.get(name)}

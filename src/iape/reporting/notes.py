@@ -1,0 +1,78 @@
+"""The notes under a table: what its columns mean, and what its numbers rest on."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from iape.analysis.statistics import MIN_SEEDS
+from iape.config.fields import VALIDATION_START
+from iape.reporting.comparison import References
+from iape.reporting.groups import Group
+from iape.reporting.tables import Table, markdown_text
+
+DEFINITIONS = {
+    "new_layout_return": "A new layout is a test level whose tiles and objects match those of no "
+    "listed training level. `infinite` may have met it all the same.",
+    "train_time_to_reward": "Time to reward is in steps against the reference of the same seed, on "
+    "the levels that both solve. Positive is slower.",
+    "train_kl": "KL is from the time-averaged policy of `infinite` of the same seed, in nats. Its "
+    "spread is the interquartile range over levels.",
+}
+
+
+def table_notes(
+    table: Table, groups: list[Group], others: Mapping[str, References], blind_return: float | None
+) -> list[str]:
+    notes = []
+    if blind_return is not None:
+        notes.append(f"The best known blind policy gets {blind_return}: judge each return by that.")
+    notes += [text for name, text in DEFINITIONS.items() if name in table.columns]
+    if groups[0].usual:
+        usual = markdown_text(", ".join(groups[0].usual))
+        notes.append(f"Unless a label says otherwise, these differ from the paper's: {usual}.")
+    if few := [markdown_text(g.label) for g in groups if len(g.records) < MIN_SEEDS]:
+        notes.append(f"Too few seeds for an interval, which needs {MIN_SEEDS}: {', '.join(few)}.")
+    return [*notes, *_about_references(table, others), *map(markdown_text, _caveats(groups))]
+
+
+def _about_references(table: Table, others: Mapping[str, References]) -> list[str]:
+    notes = []
+    for index, (method, measure) in enumerate(
+        ((table.baseline, "Time to reward"), ("infinite", "KL"))
+    ):
+        users = defaultdict(list)
+        for label, references in others.items():
+            if (reference := references[index]) is not None:
+                users[reference.label].append(label)
+        subject = "The reference" if index == 0 else "KL's reference"
+        for reference_label, labels in users.items():
+            whom = "" if len(labels) == len(others) else f" for {'; '.join(labels)}"
+            notes.append(markdown_text(f"{subject}{whom} is {reference_label}."))
+        if not users:
+            notes.append(
+                f"{measure} is left out, because no run of `{method}` in its plain form is here "
+                "to compare with."
+            )
+    if "test_success" not in table.columns:
+        notes.append(
+            "Success and time to reward are left out: this environment defines no success."
+        )
+    return notes
+
+
+def _caveats(groups: list[Group]) -> list[str]:
+    notes = []
+    if groups[0].first.settings.test_start == VALIDATION_START:
+        notes.append(
+            "These test levels are those meant for validation, so choices may rest on them."
+        )
+    for group in groups:
+        seeds = defaultdict(list)
+        for seed, record in group.records.items():
+            for note in record.notes:
+                seeds[note].append(str(seed))
+        notes += [f"{group.label}, seed {', '.join(own)}: {note}." for note, own in seeds.items()]
+        if group.traits["unbounded"] and not any("unbounded" in note for note in seeds):
+            notes.append(
+                f"{group.label} is unbounded, so it may never have played its train levels."
+            )
+    return notes

@@ -1,0 +1,123 @@
+"""Reads the finished runs under a folder. What cannot be used is named, with its cause."""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from iape.analysis import caveats
+from iape.config.settings import Settings
+from iape.errors import InputError
+from iape.storage import logs, results
+from iape.storage.format import CONFIG, Config, read_config, settings_of
+from iape.storage.manifest import read_manifest
+from iape.storage.results import Played
+
+MARKS_OF_A_RUN = (CONFIG, "checkpoints", logs.METRICS)
+REPAIR = "run its command again to repair it"
+
+
+class Record(NamedTuple):
+    """What one finished run measured. `played`, `policies` and `heads` are by split."""
+
+    name: str
+    config: Config  # Its steps and extensions are those behind the results.
+    settings: Settings
+    played: Mapping[str, Played]
+    policies: Mapping[str, Mapping[int, np.ndarray]]
+    heads: Mapping[str, Mapping[int, Played]]
+    curve: list[dict[str, Any]]
+    notes: list[str]
+
+
+def read_records(root: Path) -> tuple[list[Record], dict[str, str]]:
+    """The finished runs, and why each other run or cell is left out."""
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder")
+    listed = read_manifest(root)
+    left_out = {name: f"failed: {why}" if why else "not started" for name, why in listed.items()}
+    paths = list(_run_folders(root, ()))
+    if not paths and not listed:
+        raise InputError(f"{root} holds no run and no study")
+    records = []
+    for path in paths:
+        name = path.relative_to(root).as_posix()
+        try:
+            record = _read(path, name)
+        except InputError as error:
+            left_out[name] = f"cannot be read: {error}"
+            continue
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            left_out[name] = f"cannot be read: one of its files is damaged ({error!r})"
+            continue
+        if record is None:
+            left_out[name] = left_out[name] if listed.get(name) else "not finished"
+        else:
+            left_out.pop(name, None)
+            records.append(record)
+    return records, left_out
+
+
+def _run_folders(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Links are followed, but never round in a circle."""
+    if not folder.exists():
+        yield folder
+    elif folder.resolve() not in above:
+        if any((folder / name).exists() for name in MARKS_OF_A_RUN):
+            yield folder
+        for inner in sorted(folder.iterdir()):
+            is_folder = inner.is_dir() or (inner.is_symlink() and not inner.exists())
+            if is_folder and inner.name != "checkpoints":
+                yield from _run_folders(inner, (*above, folder.resolve()))
+
+
+def _read(path: Path, name: str) -> Record | None:
+    if not path.exists():
+        raise InputError("it is a link to a folder that does not exist")
+    if not (path / CONFIG).exists():
+        raise InputError(f"it has no {CONFIG}: {REPAIR}")
+    config = _as_finished(read_config(path), results.finished_steps(path))
+    if config is None:
+        return None
+    settings = settings_of(config)
+    try:
+        found = results.read(path, settings.ranges, config["num_actions"], settings.heads)
+    except InputError as error:
+        raise InputError(f"{error}; {REPAIR}") from error
+    notes, played = list(found.summary.get("notes", [])), dict(found.played)
+    flags = np.concatenate([own.successes for own in played.values()])
+    notes += caveats.about_successes(flags)
+    for split, own in played.items():
+        notes += caveats.about_episodes(
+            settings.env, split, own.lengths, own.truncated, settings.max_episode_steps
+        )
+        if not np.isnan(flags).all():
+            played[split] = own._replace(successes=np.nan_to_num(own.successes))
+    if settings.evaluate_heads and settings.heads > 1 and not found.heads:
+        notes.append(f"its heads are left out, since {results.HEADS} is missing: {REPAIR}")
+    curve = _curve(path, settings.total_steps)
+    if not curve:
+        notes.append(f"its curve is left out, since {logs.METRICS} is short or damaged")
+    return Record(
+        name, config, settings, played, found.policies, found.heads, curve, [*dict.fromkeys(notes)]
+    )
+
+
+def _as_finished(config: Config, steps: int | None) -> Config | None:
+    """The run as it was at those steps. One that is being extended keeps its earlier results."""
+    if steps == settings_of(config).total_steps:
+        return {**config, "steps": steps}
+    for index, extension in enumerate(config["extensions"]):
+        if extension["at"] == extension["steps_before"] == steps:
+            return {**config, "steps": steps, "extensions": config["extensions"][:index]}
+    return None
+
+
+def _curve(path: Path, steps: int) -> list[dict[str, Any]]:
+    rows = [row for row in logs.read_rows(path) if row["step"] <= steps]
+    points = [row for row in rows if "test_return" in row]
+    figures = (value for row in points for name, value in row.items() if name.endswith("_return"))
+    is_whole = points and points[-1]["step"] == steps and not logs.has_damaged_rows(path)
+    return points if is_whole and all(map(math.isfinite, figures)) else []

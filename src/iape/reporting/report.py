@@ -1,0 +1,175 @@
+"""A study's report, from its saved files alone."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from iape.analysis import statistics
+from iape.config.fields import flattened
+from iape.config.presets import METHODS
+from iape.config.settings import SPLIT_WORDS
+from iape.envs.registry import ENV, facts_of
+from iape.errors import choose
+from iape.reporting import comparison, figures, study_figures, tables
+from iape.reporting.groups import Condition, Conditions, Group, make_groups
+from iape.reporting.notes import table_notes
+from iape.reporting.records import Record, read_records
+from iape.reporting.suites import make_suites
+from iape.reporting.tables import Table, markdown_text
+from iape.storage.files import write_csv, write_text, writing
+from iape.storage.locks import locked
+
+INTRODUCTION = (
+    "Each figure is taken seed by seed, and shown as the mean over seeds ± its 95% interval "
+    "(Student's t). Read the test return first: an agent that learns less also has a smaller gap."
+)
+BOXES = "Boxes and bars span the quartiles over levels, and whiskers the 5th to 95th percentiles."
+OWN_FILES = r"(curves|figure[56]|gap)(-\d+)?\.(png|pdf)|(table|heads|games|runs)\.(csv|tex)"
+
+
+def write_report(root: Path, reference: str = "base") -> Path:
+    baseline = choose("--reference", reference, METHODS)
+    records, left_out = read_records(root)
+    conditions, repeats = make_groups(records)
+    target = root / "report"
+    with locked(target, wait=True), writing(target):
+        Report(target, conditions, baseline).write(left_out | repeats)
+    return target / "report.md"
+
+
+class Report:
+    def __init__(self, target: Path, conditions: Conditions, baseline: str) -> None:
+        self._target, self._conditions, self._baseline = target, conditions, baseline
+        self._groups = [group for groups in conditions.values() for group in groups]
+        self._styles = study_figures.make_styles(self._groups)
+        self._blocks = ["# Report"]
+        self._tables: dict[str, list[Table]] = {"table": [], "heads": [], "games": []}
+
+    def write(self, left_out: dict[str, str]) -> None:
+        conditions = self._conditions
+        for path in self._target.iterdir():  # An earlier report's, which this one may not remake.
+            if re.fullmatch(OWN_FILES, path.name):
+                path.unlink()
+        self._blocks.append(INTRODUCTION if conditions else "No run has finished.")
+        if len({(key.test_start, key.test_levels) for key in conditions}) > 1:
+            self._blocks.append(
+                "**These runs have different test levels.** Each set has its own table, and no "
+                "figure is compared across them."
+            )
+        if left_out:
+            lines = (f"- {markdown_text(f'{name}: {why}')}" for name, why in left_out.items())
+            self._blocks += ["## Left out", "\n".join(lines)]
+        self._add_games()
+        for number, (condition, groups) in enumerate(conditions.items(), 1):
+            self._add_condition(condition, groups, f"-{number}" if len(conditions) > 1 else "")
+        self._add_gaps()
+        for name, found in self._tables.items():
+            if found:
+                rows = (row for table in found for row in tables.csv_rows(table))
+                write_csv(self._target / f"{name}.csv", rows)
+                write_text(self._target / f"{name}.tex", "\n".join(map(tables.latex, found)))
+        if runs := [_run_row(g, record) for g in self._groups for record in g.records.values()]:
+            write_csv(self._target / "runs.csv", runs)
+        write_text(self._target / "report.md", "\n\n".join(self._blocks) + "\n")
+
+    def _add_condition(self, condition: Condition, groups: list[Group], ending: str) -> None:
+        title, blind = f"{_game(condition)}: {_levels(condition)}", _blind(condition)
+        others = {g.label: comparison.references(g, groups, self._baseline) for g in groups}
+        rows = {group.label: comparison.measure(group, others[group.label]) for group in groups}
+        named = {label: own.baseline.label for label, own in others.items() if own.baseline}
+        table = Table(title, rows, baseline=self._baseline, references=named)
+        self._blocks.append(f"## {markdown_text(title)}")
+        self._add_table("table", table)
+        self._blocks.append("\n".join(f"- {n}" for n in table_notes(table, groups, others, blind)))
+        curves = study_figures.learning_curves(groups, self._styles, blind)
+        self._add_figure(f"curves{ending}", "Learning curves, with 95% bands over seeds.", curves)
+        for number, split in ((5, "train"), (6, "test")):
+            figure = study_figures.distributions(groups, self._styles, split, self._baseline)
+            self._add_figure(
+                f"figure{number}{ending}", f"The paper's Figure {number}. {BOXES}", figure
+            )
+        for group in groups:
+            if rows := comparison.measure_heads(group):
+                self._blocks.append(f"### The heads of {markdown_text(group.label)}")
+                self._add_table("heads", Table(f"{group.label} on {title}", rows, "Player"))
+                self._blocks.append(
+                    "Returns of each head playing alone. The last row is the policy that the run "
+                    "is evaluated with (for `leep`, the link), on all training levels."
+                )
+
+    def _add_gaps(self) -> None:
+        families: dict[Condition, dict[int, list[Group]]] = defaultdict(dict)
+        for condition, groups in self._conditions.items():
+            families[condition._replace(train_levels=0)][condition.train_levels] = groups
+        if families:
+            self._blocks.append("## The gap against the number of training levels")
+        for number, (family, by_count) in enumerate(families.items(), 1):
+            caption = markdown_text(f"{_game(family)}, {_test_levels(family)}, with 95% intervals.")
+            figure = study_figures.gap_against_levels(by_count, self._styles, _blind(family))
+            self._add_figure(f"gap-{number}" if len(families) > 1 else "gap", caption, figure)
+
+    def _add_games(self) -> None:
+        for games, rows in make_suites(self._conditions):
+            title = (
+                f"{', '.join(game.env for game in games)} ({games[0].mode}): {_levels(games[0])}"
+            )
+            self._blocks.append(f"## Over the games {markdown_text(title)}")
+            self._add_table("games", Table(title, rows))
+            self._blocks.append(
+                "Agents that finished every game with the same settings, normalised by Procgen's "
+                f"ranges. The mean's 95% interval is Welch's, and needs {statistics.MIN_SEEDS} "
+                f"seeds. The interquartile mean's needs {statistics.MIN_SEEDS_FOR_IQM}: with "
+                "fewer, none holds."
+            )
+
+    def _add_table(self, name: str, table: Table) -> None:
+        self._tables[name].append(table)
+        self._blocks.append(tables.markdown(table))
+
+    def _add_figure(self, name: str, caption: str, figure: Figure) -> None:
+        figures.save(figure, self._target / name)
+        self._blocks += [f"![{name}]({name}.png)", caption]
+
+
+def _run_row(group: Group, record: Record) -> dict[str, Any]:
+    row = {"run": record.name, "label": group.label, **flattened(record.settings.values())}
+    row["extensions"] = len(record.config["extensions"])
+    for split in SPLIT_WORDS:
+        played = record.played.get(split)
+        row[f"{split}_return"] = played and float(played.returns.mean())
+    texts = {k: json.dumps(v) if isinstance(v, list) else v for k, v in row.items()}
+    return {
+        tables.csv_text(k): tables.csv_text(v) if isinstance(v, str) else v
+        for k, v in texts.items()
+    }
+
+
+def _blind(condition: Condition) -> float | None:
+    return facts_of(condition.env, condition.mode).blind_return
+
+
+def _game(condition: Condition) -> str:
+    entry = ENV.built_in(condition.env)
+    names = entry.setting_names.items() if entry else ()
+    details = [
+        condition.mode if name == "mode" else f"{option}={getattr(condition, name)}"
+        for option, name in names
+        if name in Condition._fields
+    ]
+    details += condition.env_options
+    details += [f"source {condition.env_sha256}"] if condition.env_sha256 else []
+    details += [f"version {condition.env_version}"] if condition.env_version != "1" else []
+    return f"{condition.env} ({', '.join(details)})" if details else condition.env
+
+
+def _levels(condition: Condition) -> str:
+    train = f"{condition.train_levels} training levels from {condition.train_start}"
+    return f"{train}, {_test_levels(condition)}"
+
+
+def _test_levels(condition: Condition) -> str:
+    return f"{condition.test_levels} test levels from {condition.test_start}"

@@ -1,0 +1,107 @@
+"""What a folder records of its run, and whether a command asks for that same run."""
+
+import copy
+import dataclasses
+import hashlib
+import inspect
+from importlib.metadata import version
+from typing import Any
+
+from iape import ensemble
+from iape.config.fields import KINDS, ONLY_RECORDED, flattened
+from iape.envs.interface import HostEnvironment
+from iape.losses.registry import as_loss
+from iape.parts.loading import IN_PYTHON, Part
+from iape.parts.options import as_saved
+from iape.runs.build import Experiment
+from iape.storage.format import CUSTOM_POLICY, FORMAT_VERSION, HISTORY, Config, settings_of, spec_of
+from iape.values import flag
+
+
+def make_config(experiment: Experiment, saved: Config | None = None) -> Config:
+    settings, env, parts = experiment.settings, experiment.env, experiment.parts
+    learner = experiment.trainer.learner
+    engine = env.engine if isinstance(env, HostEnvironment) else "iape"
+    policies = ensemble.POLICIES.items()
+    policy = (name for name, own in policies if own is learner.loss.hooks.evaluate)
+    return {
+        "format_version": FORMAT_VERSION,
+        **settings.values(),
+        "preset_values": as_saved(settings.origin["preset"]),
+        "identities": {kind: part.identity for kind, part in parts.items()},
+        "loss_sha256": loss_sha256(parts["loss"]) if "loss" in parts else None,
+        "evaluation_policy": next(policy, CUSTOM_POLICY),
+        "num_actions": learner.network.num_actions,
+        "observation_spec": dataclasses.asdict(learner.network.spec),
+        "env_version": str(env.version) if not isinstance(env.version, int) else env.version,
+        **{name: copy.deepcopy((saved or HISTORY)[name]) for name in HISTORY},
+        "versions": {
+            **{name: version(name) for name in ("iape", "jax", "flax")},
+            "engine": f"{engine} {version(engine)}",
+        },
+    }
+
+
+def differences(saved: Config, experiment: Experiment) -> list[str]:
+    """All that makes this another agent than the folder's, apart from the number of steps."""
+    config, old = make_config(experiment), settings_of(saved)
+    before, now = flattened(old.values()), flattened(experiment.settings.values())
+    changes = []
+    for kind, part in experiment.parts.items():
+        if is_same_part(saved, part):
+            before[kind] = now[kind]  # The same code, perhaps by another path.
+            before = {f"{kind}.{k}": v for k, v in as_saved(part.defaults()).items()} | before
+        elif before[kind] == now[kind]:
+            changes.append(f"the source of {part.label}, or a value that it captures, has changed")
+    changes += [
+        f"{flag(name)} was {before.get(name, 'not given')} and is now {now.get(name, 'not given')}"
+        for name in before | now
+        if name not in ("steps", *ONLY_RECORDED) and before.get(name) != now.get(name)
+    ]
+    if changes:
+        return changes
+    if old.drawn_range != experiment.settings.drawn_range:
+        return ["these validation levels change the range that unbounded training draws from"]
+    if saved["env_version"] != config["env_version"]:
+        return [
+            f"--env {old.env} was at version {saved['env_version']}, "
+            f"and is now at {config['env_version']}"
+        ]
+    if (spec_of(saved), saved["num_actions"]) != (spec_of(config), config["num_actions"]):
+        return [f"the observations or the actions of --env {old.env} have changed"]
+    return []
+
+
+def is_same_part(saved: Config, part: Part) -> bool:
+    kind = part.kind.name
+    if part.identity is None or KINDS[kind].built_in(saved[kind]) is not None:
+        return saved[kind] == part.name
+    if kind not in saved["identities"]:  # Format 1, in which only a loss could be the user's.
+        same_name = saved[kind].rpartition(":")[2] == part.name.rpartition(":")[2]
+        return kind == "loss" and same_name and saved["loss_sha256"] == loss_sha256(part)
+    in_files = not any(name.startswith(IN_PYTHON) for name in (saved[kind], part.name))
+    if kind == "loss" and in_files and saved["loss_sha256"] != part.file_sha256:
+        return False
+    return saved["identities"][kind] == part.identity
+
+
+def loss_sha256(part: Part) -> str | None:
+    """Of the loss's file, or of a function's source and the numbers that it closes over.
+
+    It is all that format 1 recorded of a loss, so it must be worked out in just this way.
+    """
+    if part.file_sha256 is not None:
+        return part.file_sha256
+    loss = as_loss(part.found)
+    hooks: list[Any] = [loss.function, loss.act, loss.evaluate, *filter(None, [loss.prepare])]
+    try:
+        own = (hook for hook in hooks if not getattr(hook, "__module__", "").startswith("iape."))
+        source = "".join(map(inspect.getsource, own))
+        captured = (
+            inspect.getclosurevars(loss.function) if inspect.isfunction(loss.function) else None
+        )
+    except (OSError, TypeError, ValueError):
+        return None
+    names = {**captured.globals, **captured.nonlocals} if captured else {}
+    numbers = sorted((k, v) for k, v in names.items() if isinstance(v, int | float | str))
+    return hashlib.sha256(f"{source}{numbers}".encode()).hexdigest()

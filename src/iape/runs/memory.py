@@ -1,0 +1,89 @@
+"""Whether a run fits in the memory that it may use."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import jax
+import numpy as np
+import psutil
+
+from iape.envs.batching import size_in_bytes
+from iape.envs.interface import Environment
+from iape.errors import InputError
+from iape.runs.build import Experiment
+from iape.runs.machine import local_device
+from iape.training.sharding import Layout
+
+USERS_ACTIVATION_BYTES = (
+    8  # For each entry of an observation. All else in their encoder is unknown.
+)
+BYTES_A_UNIT, BYTES_A_STEP, BYTES_A_GAME, BYTES_AN_EPISODE = 64, 48, 8192, 600
+# The weights, their gradient and update, two moments, and a checkpoint's copy of three of those.
+WEIGHT_COPIES = 8
+CONTROL_GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+def check_memory(experiment: Experiment, layout: Layout) -> None:
+    needs, available = _needs(experiment, len(layout.devices)), _available(layout)
+    if sum(needs.values()) > available:
+        (what, advice), largest = max(needs.items(), key=lambda need: need[1])
+        raise InputError(
+            f"this run takes about {sum(needs.values()) / 1e9:,.1f} GB, {largest / 1e9:,.1f} of "
+            f"them for {what}, but there is {available / 1e9:,.1f} GB of memory: {advice}"
+        )
+
+
+def _needs(experiment: Experiment, devices: int) -> dict[tuple[str, str], float]:
+    settings, env, learner = experiment.settings, experiment.env, experiment.trainer.learner
+    spec, sizes = env.spec, "lower --num-envs, --rollout or --minibatch"
+    units = settings.encoder_units * settings.encoder_layers + settings.heads * env.num_actions
+    units += learner.network.memory_units or 0
+    a_step = spec.size * getattr(
+        learner.network.encoder, "activation_bytes", USERS_ACTIVATION_BYTES
+    )
+    a_step += BYTES_A_UNIT * units + 16 * min(settings.n, settings.rollout)
+    frame, a_game, tables = spec.size * np.dtype(spec.dtype).itemsize, BYTES_A_GAME, 0
+    if isinstance(env, Environment):
+        a_game += 3 * size_in_bytes(jax.eval_shape(env.reset, np.int32(0)))
+        tables = size_in_bytes(env.tables()) + experiment.loop().batch.kept_bytes()
+    weights = size_in_bytes(jax.eval_shape(learner.init, jax.random.PRNGKey(0)).variables)
+    repeats = settings.episodes + settings.heads * settings.evaluate_heads * (settings.heads > 1)
+    episodes = repeats * sum(levels.size for levels in settings.ranges.values())
+    return {
+        ("a rollout", sizes): settings.rollout_steps * (frame + BYTES_A_STEP)
+        + settings.num_envs * a_game,
+        ("an update", sizes): settings.minibatch * (settings.rollout + 1) * a_step,
+        ("the weights", "lower --memory-units, --encoder-units or --heads"): WEIGHT_COPIES
+        * weights
+        * devices,
+        ("the game's images and levels", "choose another --mode or --observation"): tables
+        * (1 + devices),
+        ("evaluation", "evaluate fewer levels or --episodes"): episodes
+        * (BYTES_AN_EPISODE + 16 * env.num_actions),
+    }
+
+
+def _available(layout: Layout) -> float:
+    device = local_device(layout.devices)
+    if device.platform == "cpu":
+        return min(psutil.virtual_memory().total, *_limits()) * jax.process_count()
+    return (device.memory_stats() or {}).get("bytes_limit", math.inf) * len(layout.devices)
+
+
+def _limits() -> list[float]:
+    """Those of `ulimit`, of a container and of a SLURM job."""
+    limits = [math.inf]
+    if hasattr(psutil, "RLIMIT_AS"):
+        soft = (psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA))
+        limits += [limit for limit in soft if limit != psutil.RLIM_INFINITY]
+    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
+        limits.append(megabytes * 2**20)
+    lines = OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []
+    for own in (Path(line.split(":", 2)[2].lstrip("/")) for line in lines):
+        for group in (own, *own.parents):
+            for path in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):  # No such file, or "max".
+                    limits.append(int((CONTROL_GROUPS / path).read_text()))
+    return limits

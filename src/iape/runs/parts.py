@@ -1,0 +1,68 @@
+"""The parts that a run names, loaded once."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from iape.config.fields import KINDS, read_value
+from iape.config.presets import PICTURE_ENCODERS
+from iape.config.settings import Settings
+from iape.envs.check import check_shapes
+from iape.envs.interface import Environment, HostEnvironment
+from iape.envs.registry import Entry, make_from
+from iape.errors import InputError
+from iape.observations import ObservationSpec
+from iape.parts.loading import Part
+from iape.parts.options import Options, as_saved, defaults_of
+from iape.values import flag
+
+Parts = dict[
+    str, Part
+]  # The user's own, by kind. Built-in ones are looked up when they are needed.
+
+
+def load_parts(settings: Settings, **objects: Any) -> tuple[Settings, Parts]:
+    """An object takes the place of the part that the settings name, in the settings too."""
+    parts: Parts = {}
+    renamed: dict[str, Any] = {}
+    for name, kind in KINDS.items():
+        given = getattr(settings, name) if objects.get(name) is None else objects[name]
+        if not (isinstance(given, str) and given == "auto"):
+            part = kind.load(given)
+            parts |= {name: part} if part.identity else {}
+            renamed[name] = part.name
+    return dataclasses.replace(settings, **renamed), parts
+
+
+def part_of(kind: str, name: str, parts: Parts) -> Part:
+    return parts.get(kind) or KINDS[kind].load(name)
+
+
+def make_env(
+    settings: Settings, parts: Parts, images: str | Path | None = None
+) -> tuple[Environment | HostEnvironment, Options]:
+    """The environment, and its options as they are recorded."""
+    part, own = part_of("env", settings.env, parts), {}
+    if isinstance(part.found, Entry):
+        for option, name in part.found.setting_names.items():
+            own[option] = getattr(settings, name)
+            if option in settings.env_options:
+                value = read_value(name, settings.env_options[option])
+                raise InputError(f"--env.{option} {value} contradicts {flag(name)} {own[option]}")
+        if "images" in defaults_of(part.found.maker):
+            own["images"] = images
+    options = part.options(settings.env_options)
+    env = make_from(part, options | own)
+    if part.identity is not None:
+        check_shapes(part.label, env)
+    return env, as_saved(
+        env.options if getattr(part.found, "reads_own_options", False) else options
+    )
+
+
+def encoder_name(settings: Settings, spec: ObservationSpec, on_host: bool) -> str:
+    if settings.encoder != "auto":
+        return settings.encoder
+    # A game's tiles are a picture too, but a dense layer reads them better.
+    is_picture = spec.picture is not None and (len(spec.shape) > 1 or on_host)
+    return PICTURE_ENCODERS[settings.preset] if is_picture else "dense"

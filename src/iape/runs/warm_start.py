@@ -1,0 +1,85 @@
+"""Starting from another run's weights."""
+
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+import jax
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from iape.config.fields import ONLY_RECORDED
+from iape.errors import InputError
+from iape.losses.bound import WEIGHTS
+from iape.runs.agent import newest_checkpoint
+from iape.runs.build import Experiment
+from iape.runs.identity import is_same_part
+from iape.storage import checkpoints
+from iape.storage.files import local_path
+from iape.storage.format import read_config, settings_of
+from iape.training.collect import REWARD_SCALING
+from iape.values import flag
+
+NETWORK_SETTINGS = (
+    *("heads", "shared_layer", "own_scale", "encoder", "encoder_options", "encoder_units"),
+    *("encoder_layers", "memory", "memory_units", "skip", "norm", "scale_observations"),
+)
+
+
+class WarmStart(NamedTuple):
+    arrays: dict[tuple[str, ...], Any]
+    record: dict[str, Any]
+
+    def applied_to(self, variables: Any) -> Any:
+        return unflatten_dict(flatten_dict(variables) | self.arrays)
+
+
+def load(experiment: Experiment) -> WarmStart | None:
+    """The agent's weights and statistics. A loss's own come too, if the loss is the same."""
+    settings = experiment.settings
+    if settings.init_from is None:
+        return None
+    folder = local_path("--init-from", settings.init_from)
+    config = read_config(folder)
+    source = settings_of(config)
+    checkpoint = newest_checkpoint(folder, source)
+    found = flatten_dict(checkpoint.variables())
+    progress, *_ = jax.eval_shape(experiment.trainer.first_progress, jax.random.PRNGKey(0))
+    wanted = flatten_dict(progress.learner.variables)
+    loss = experiment.parts.get("loss")
+    same_loss = loss and is_same_part(config, loss) and source.loss_options == settings.loss_options
+
+    arrays = {}
+    for path in wanted | found:
+        shapes = [list(own[path].shape) if path in own else "absent" for own in (found, wanted)]
+        of_the_loss = path[:2] == ("params", WEIGHTS)
+        if shapes[0] == shapes[1] and (same_loss or not of_the_loss):
+            arrays[path] = found[path]
+        elif not of_the_loss and path[0] != REWARD_SCALING:
+            unlike = (n for n in NETWORK_SETTINGS if getattr(source, n) != getattr(settings, n))
+            hint = ", ".join(f"{flag(name)} {getattr(source, name)}" for name in unlike)
+            raise InputError(
+                f"the weights of --init-from {settings.init_from} do not fit: {'.'.join(path)} is "
+                f"{shapes[0]} there and {shapes[1]} here"
+                + (f" (that run has {hint})" if hint else " (the observations or actions differ)")
+            )
+
+    earlier = config["initial_weights"] or {}
+    agent = {
+        k: v for k, v in source.values().items() if k not in {"seed", "init_from", *ONLY_RECORDED}
+    }
+    recipe = [
+        agent,
+        config["identities"],
+        config["extensions"],
+        checkpoint.step,
+        earlier.get("recipe"),
+    ]
+    record = {
+        "folder": str(folder.resolve()),
+        "step": checkpoint.step,
+        "sha256": checkpoints.digest_of(checkpoint.variables()),
+        # The same for runs that differ only in their seed, so that the report can pool them.
+        "recipe": hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest(),
+        "trained_on": [*earlier.get("trained_on", []), [source.env, *source.drawn_range]],
+    }
+    return WarmStart(arrays, record)

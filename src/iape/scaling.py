@@ -1,0 +1,46 @@
+"""Running statistics, which bring observations and rewards near 1."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+Moments = dict[str, Array]
+LIMIT = 10.0
+EPSILON = 1e-8
+PRIOR_COUNT = 1e-4
+
+
+def first_moments(shape: tuple[int, ...] = ()) -> Moments:
+    return {
+        "count": jnp.float32(PRIOR_COUNT),
+        "mean": jnp.zeros(shape),
+        "variance": jnp.ones(shape),
+    }
+
+
+def with_samples(moments: Moments, samples: Array) -> Moments:
+    """Chan's update, with samples [N, *shape]."""
+    count = moments["count"] + len(samples)
+    old, new = moments["count"] / count, len(samples) / count
+    shift = samples.mean(axis=0) - moments["mean"]
+    variance = old * moments["variance"] + new * samples.var(axis=0) + old * new * shift**2
+    return {"count": count, "mean": moments["mean"] + new * shift, "variance": variance}
+
+
+def standardised(moments: Moments, values: Array) -> Array:
+    return _bounded(values - moments["mean"], moments["variance"])
+
+
+def scaled_rewards(moments: Moments, rewards: Array, returns: Array) -> tuple[Moments, Array]:
+    """Divides rewards [T, B] by the running deviation of the discounted returns, step by step."""
+
+    def step(moments: Moments, row: Array) -> tuple[Moments, Array]:
+        moments = with_samples(moments, row)
+        return moments, moments["variance"]
+
+    moments, variances = jax.lax.scan(step, moments, returns)
+    return moments, _bounded(rewards, variances[:, None])
+
+
+def _bounded(values: Array, variance: Array) -> Array:
+    return jnp.clip(values * jax.lax.rsqrt(variance + EPSILON), -LIMIT, LIMIT)

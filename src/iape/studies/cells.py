@@ -1,0 +1,138 @@
+"""A study's grid. A cell is one run."""
+
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from iape.config.fields import KINDS, defaults, nested, read_setting
+from iape.config.presets import METHODS
+from iape.config.settings import Settings, make_settings
+from iape.errors import InputError
+from iape.parts.options import literal, spelled
+from iape.storage.files import safe_name
+from iape.values import flag, split_words
+
+# These are in a cell's name even with one value, so a study that grows keeps its folders.
+AXES = ("env", "loss", "train_levels", "heads")
+MAX_CELLS, MAX_NAME = 100_000, 255
+Given = dict[str, Any]  # With options under names such as `loss.beta`.
+
+
+class Cell(NamedTuple):
+    name: str
+    given: Given
+    unswept_name: str  # Its name in a study that has one value for each of the other settings.
+    preset_values: dict[str, Any] | None = (
+        None  # If the study began with other values than today's.
+    )
+
+    def settings(self) -> Settings:
+        settings = make_settings(**nested(self.given))
+        return settings if self.preset_values is None else settings.with_preset(self.preset_values)
+
+
+def make_cells(
+    methods: Sequence[str], seeds: int, typed: Mapping[str, Sequence[Any]]
+) -> list[Cell]:
+    """Seed by seed, so that a study that is stopped early still compares like with like."""
+    grid = {name: _read_values(name, words) for name, words in typed.items()}
+    first_seed, *more = grid.pop("seed", [0])
+    if more:
+        raise InputError("--seed is the first seed: give their number as --seeds N")
+    entries = [_read_entry(word) for word in split_words("--methods", methods)]
+    if seeds * len(entries) * math.prod(map(len, grid.values())) > MAX_CELLS:
+        raise InputError(
+            f"--seeds {seeds} makes more than the {MAX_CELLS:,} cells that are allowed"
+        )
+    lacking = _parts_without(grid, entries)
+    cells: dict[str, Cell] = {}
+    for seed, values, entry in itertools.product(
+        range(first_seed, first_seed + seeds), itertools.product(*grid.values()), entries
+    ):
+        own = _for_method(dict(zip(grid, values, strict=True)), entry["method"], entries)
+        parts = {**defaults(), **METHODS[entry["method"]], **own, **entry}
+        own = {
+            k: v for k, v in own.items() if parts.get(k.partition(".")[0]) not in lacking.get(k, ())
+        }
+        axes = {name: value for name, value in own.items() if name in AXES}
+        swept = {name: value for name, value in own.items() if len(grid[name]) > 1}
+        given = {"evaluate_heads": True, **own, **entry, "seed": seed}
+        cell = Cell(_name(axes | swept | entry, seed), given, _name(axes | entry, seed))
+        if _plain(cells.setdefault(cell.name, cell).given) != _plain(given):
+            raise InputError(f"two different cells would share the folder {cell.name}")
+    return list(cells.values())
+
+
+def _for_method(values: Given, method: str, entries: list[Given]) -> Given:
+    """Leaves out what would turn a baseline into another method under the baseline's name."""
+    skipped = {"loss"} & METHODS[method].keys()
+    for name in {"heads", "novelty_bonus"} - METHODS[method].keys():
+        if any(name in METHODS[entry["method"]] for entry in entries):
+            skipped.add(name)
+    return {name: value for name, value in values.items() if name not in skipped}
+
+
+def _parts_without(grid: dict[str, list[Any]], entries: list[Given]) -> dict[str, list[str]]:
+    """For each option, the study's parts that do not have it, if another does."""
+    found = {}
+    for name in (name for name in grid if "." in name):
+        kind, _, option = name.partition(".")
+        named = [{**METHODS[entry["method"]], **entry}.get(kind) for entry in entries]
+        parts = {*grid.get(kind, [defaults()[kind]]), *filter(None, named)}
+        having = {part for part in parts - {"auto"} if _has_option(kind, part, option)}
+        found[name] = list(parts - having) if having else []
+    return found
+
+
+def _has_option(kind: str, name: str, option: str) -> bool:
+    part = KINDS[kind].load(name)
+    return option in part.defaults() or bool(getattr(part.found, "reads_own_options", False))
+
+
+def _read_values(name: str, words: Sequence[Any]) -> list[Any]:
+    if not words:
+        raise InputError(f"{flag(name)} needs at least one value")
+    return [
+        _read(name, word)[1] for word in (split_words(flag(name), words) if name in AXES else words)
+    ]
+
+
+def _read(name: str, value: Any) -> tuple[str, Any]:
+    kind, dot, option = name.partition(".")
+    return (f"{kind}.{spelled(option)}", value) if dot else read_setting(name, value)
+
+
+def _read_entry(word: str) -> Given:
+    method, *changes = re.split(r":(?=[\w.-]+=)", word)
+    pairs = [("method", method), *(change.split("=", 1) for change in changes)]
+    entry = dict(_read(name, value) for name, value in pairs)
+    if "seed" in entry:
+        raise InputError(f"--methods {word} cannot set the seed: use --seed and --seeds")
+    return entry
+
+
+def _plain(given: Given) -> Given:
+    """So that 0.1 and 1e-1 are one value of an option."""
+    return {name: literal(value) if "." in name else value for name, value in given.items()}
+
+
+def _name(own: Given, seed: int) -> str:
+    own, usual = _plain(own), {**defaults(), **METHODS[own["method"]]}
+    for name, value in own.items():  # A whole path could be too long for a name.
+        if "/" in str(value) and not (name == "env" and KINDS["env"].built_in(value)):
+            own[name] = f"{str(value).rpartition('/')[2]}-{_digest(str(value))}"
+    parts = [own.pop("env", usual["env"]), own.pop("method")]
+    parts += [
+        f"{name}={value}"
+        for name, value in sorted(own.items())
+        if name not in AXES or value != usual[name]
+    ]
+    name = safe_name("-".join([*parts, f"seed{seed}"]))
+    return name if len(name) <= MAX_NAME else f"{name[: MAX_NAME - 7]}-{_digest(name)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:6]

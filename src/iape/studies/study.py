@@ -1,0 +1,144 @@
+"""Checks a study's cells against its folder, and runs them."""
+
+import json
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from iape.config.fields import KINDS
+from iape.errors import InputError, Interrupted, RunError, warn
+from iape.runs import folder, machine, scoring
+from iape.runs.build import Experiment, build
+from iape.runs.identity import differences
+from iape.runs.memory import check_memory
+from iape.runs.parts import load_parts
+from iape.runs.train import train
+from iape.storage import manifest
+from iape.storage.format import CONFIG, Config, spec_of
+from iape.storage.locks import FolderInUse
+from iape.studies.cells import Cell
+
+
+class Checker:
+    """Builds each cell once for all its seeds."""
+
+    def __init__(self, platform: str, images: Path | None) -> None:
+        self._devices, self._images = machine.find_devices(platform), images
+        self._built: dict[str, Experiment] = {}
+
+    def experiment(self, cell: Cell, saved: Config | None) -> Experiment:
+        """Raises InputError if this machine cannot start the cell."""
+        settings = folder.as_begun(cell.settings(), saved)
+        spec = spec_of(saved) if saved else None
+        key = json.dumps([{**settings.values(), "seed": None}, str(spec)], default=str)
+        if key not in self._built:
+            built = build(*load_parts(settings), self._images, spec)
+            check_memory(built, machine.make_layout(built.settings, self._devices))
+            self._built[key] = built
+        return self._built[key]
+
+    def differences(self, cell: Cell, saved: Config) -> list[str]:
+        experiment = self.experiment(cell, saved)
+        same_seed = saved["seed"] == cell.given["seed"]
+        return differences(
+            saved | ({"seed": experiment.settings.seed} if same_seed else {}), experiment
+        )
+
+
+def place_cells(cells: list[Cell], out: Path, **options: Any) -> tuple[list[Cell], dict[str, str]]:
+    """The cells as this folder has begun them, and why each that cannot start cannot.
+
+    It raises if none can, or if the folder holds other runs under their names.
+    """
+    if out.is_file() or (out / CONFIG).exists():
+        raise InputError(f"--out {out} is a file or a single run: choose another folder")
+    for kind, name in {
+        (k, c.given[k]) for c in cells for k in KINDS if c.given.get(k, "auto") != "auto"
+    }:
+        KINDS[kind].load(name)
+    presets, checker = _presets_as_begun(out), Checker(**options)
+    placed, refused = [], {}
+    for cell in cells:
+        changes = []
+        try:
+            settings = cell.settings()
+            cell = cell._replace(preset_values=presets.get(_preset_key(settings.values())))
+            saved = _saved(out / cell.name)
+            earlier = None if saved else _saved(out / cell.unswept_name)
+            if earlier and not checker.differences(cell, earlier):
+                cell, saved = cell._replace(name=cell.unswept_name), earlier
+            settings = checker.experiment(cell, saved).settings
+            changes = checker.differences(cell, saved) if saved else []
+        except InputError as error:
+            refused[cell.name] = str(error)
+        if changes:
+            raise folder.different_run(out / cell.name, changes)
+        if cell.name not in refused:
+            folder.check_steps(out / cell.name, settings)
+        placed.append(cell)
+    if len(refused) == len(cells):
+        raise InputError(refused[placed[0].name])
+    for name, cause in refused.items():
+        warn(f"{name} cannot run: {cause}")
+    return placed, refused
+
+
+def _saved(path: Path) -> Config | None:
+    with suppress(InputError):  # The cell itself will fail, and say why.
+        return folder.saved_config(path)
+    return None
+
+
+def _preset_key(values: dict[str, Any]) -> tuple[str, str, bool]:
+    return values["preset"], values["env"], values["observation"] == "pixels"
+
+
+def _presets_as_begun(out: Path) -> dict[tuple[str, str, bool], dict[str, Any]]:
+    """So that cells which start later can be compared with those that came first."""
+    configs = filter(None, (_saved(out / name) for name in manifest.read_manifest(out)))
+    return {_preset_key(config): config["preset_values"] for config in reversed(list(configs))}
+
+
+def is_finished(cell: Cell, out: Path) -> bool:
+    with suppress(InputError):
+        saved = (
+            folder.saved_config(out / cell.name) if (out / cell.name / CONFIG).exists() else None
+        )
+        return folder.has_results(out / cell.name, saved, folder.as_begun(cell.settings(), saved))
+    return False
+
+
+def run_cells(cells: list[Cell], chosen: list[Cell], out: Path, **options: Any) -> dict[str, str]:
+    """Runs the chosen cells, and returns why each that is still unfinished is."""
+    manifest.record(out, listed=[cell.name for cell in cells])
+    unfinished = {}
+    for number, cell in enumerate(chosen, 1):
+        heading, cause = f"[{number}/{len(chosen)}] {cell.name}", None
+        if is_finished(cell, out):
+            print(f"{heading}: already finished, skipped")
+            continue
+        print(heading, flush=True)
+        try:
+            print(scoring.describe(train(cell.settings(), out / cell.name, **options)))
+        except FolderInUse:
+            print("Another process is running it, so it is skipped")
+            unfinished[cell.name] = "another process is running it"
+            continue
+        except Interrupted:
+            raise
+        except Exception as error:  # Whatever a user's loss or environment raises.
+            if not isinstance(error, InputError | RunError):
+                traceback.print_exc()
+            unfinished[cell.name] = cause = str(error).partition("\n")[0] or type(error).__name__
+            print(f"error: {cell.name} failed: {cause}", file=sys.stderr)
+        manifest.record(out, outcomes={cell.name: cause})
+        jax.clear_caches()  # Or the compiled programs of all cells would pile up.
+    return {
+        c.name: unfinished[c.name]
+        for c in chosen
+        if c.name in unfinished and not is_finished(c, out)
+    }

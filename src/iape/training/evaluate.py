@@ -1,0 +1,241 @@
+"""Plays every listed level exactly K times, each episode to its end.
+
+An episode's randomness comes from its level and repeat alone, so the batch size changes nothing.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from iape import ensemble
+from iape.envs.batching import select
+from iape.envs.interface import Environment, HostEnvironment, HostPlayer
+from iape.errors import RunError
+from iape.networks import Inputs, Memory, Network
+from iape.training import hosts, streams
+
+WHOLE_ENSEMBLE = -1
+SEGMENT = 16  # Steps between looks at which slots are free.
+
+
+class Jobs(NamedTuple):
+    """Episodes to play."""
+
+    levels: Any
+    repeats: Any
+    heads: Any  # The one head that plays, or WHOLE_ENSEMBLE.
+
+
+class Episodes(NamedTuple):
+    returns: Any
+    lengths: Any
+    successes: Any  # 1, 0, or NaN where the environment has no notion of success.
+    truncated: Any
+    policy_sums: Any  # [..., A]: the policy's probabilities, summed over the steps.
+
+
+class Slots(NamedTuple):
+    """A batch of episodes in progress."""
+
+    jobs: Jobs
+    playing: Array
+    memory: Memory | None
+    previous_actions: Array
+    episodes: Episodes
+
+
+def jobs_for(levels: np.ndarray, repeats: int, head: int = WHOLE_ENSEMBLE) -> Jobs:
+    listed = np.repeat(levels, repeats).astype(np.int32)
+    return Jobs(
+        listed, np.tile(np.arange(repeats, dtype=np.int32), len(levels)), np.full_like(listed, head)
+    )
+
+
+class Evaluator:
+    def __init__(
+        self,
+        env: Environment | HostEnvironment,
+        network: Network,
+        policy: ensemble.Policy,
+        *,
+        width: int,
+        max_steps: int,
+        greedy: bool = False,
+        format_1_repeats: int = 0,
+    ) -> None:
+        self._greedy, self._format_1_repeats = greedy, format_1_repeats
+        self.env, self._network, self._policy = env, network, policy
+        self._width, self._max_steps = width, max_steps
+        self._tables = jax.device_put(env.tables()) if isinstance(env, Environment) else None
+        self._segment = jax.jit(self._device_segment)
+        self._jitted = (jax.jit(self._load), jax.jit(self._act), jax.jit(self._score))
+
+    def play(self, variables: Any, jobs: Jobs, seed: int) -> Episodes:
+        """The episodes, as NumPy arrays in the order of `jobs`. Several hosts share them."""
+        shares = np.array_split(np.arange(len(jobs.levels)), jax.process_count())
+        with hosts.together():
+            own = self._play_alone(variables, _rows(jobs, shares[jax.process_index()]), seed)
+        episodes = Episodes(*map(np.concatenate, zip(*hosts.from_all(own), strict=True)))
+        if (broken := ~np.isfinite(episodes.returns)).any():
+            raise RunError(
+                "in evaluation, an observation, a reward or the policy is not finite (NaN or "
+                f"infinite) on level {jobs.levels[broken][0]}, so there is no result; "
+                "the checkpoints are kept"
+            )
+        return episodes
+
+    def _play_alone(self, variables: Any, jobs: Jobs, seed: int) -> Episodes:
+        variables, key = jax.device_put(variables), jax.random.PRNGKey(seed)
+        total = len(jobs.levels)
+        results = jax.tree.map(np.array, self._blank_episodes(total))
+        if not total:
+            return results
+        assigned = np.zeros(self._width, int)
+        slots = self._fresh(_rows(jobs, assigned), np.zeros(self._width, bool))
+        playing, started = np.zeros(self._width, bool), 0
+        games = self._open()
+        while started < total or playing.any():
+            free = np.flatnonzero(~playing)[: total - started]
+            assigned[free] = started + np.arange(len(free))
+            started += len(free)
+            loading = np.isin(np.arange(self._width), free)
+            slots, games = self._advance(
+                variables, key, slots, games, _rows(jobs, assigned), loading
+            )
+            was_playing, playing = playing | loading, np.asarray(slots.playing)
+            ended = was_playing & ~playing
+            for column, values in zip(results, slots.episodes, strict=True):
+                column[assigned[ended]] = np.asarray(values)[ended]
+        if isinstance(self.env, HostEnvironment):
+            for player in games[0]:
+                player.close()
+        return results
+
+    def _open(self) -> Any:
+        env = self.env
+        if isinstance(env, HostEnvironment):
+            observations = np.zeros((self._width, *env.spec.shape), env.spec.dtype)
+            return [env.player() for _ in range(self._width)], observations
+        shapes = jax.eval_shape(jax.vmap(env.reset), np.zeros(self._width, np.int32))
+        return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+
+    def _advance(self, *arguments: Any) -> tuple[Slots, Any]:
+        if isinstance(self.env, HostEnvironment):
+            return self._host_segment(*arguments)
+        return self._segment(self._tables, *arguments)
+
+    def _device_segment(
+        self,
+        tables: Any,
+        variables: Any,
+        key: Array,
+        slots: Slots,
+        states: Any,
+        jobs: Jobs,
+        loading: Array,
+    ) -> tuple[Slots, Any]:
+        assert isinstance(self.env, Environment)
+        env = self.env.with_tables(tables)
+
+        def step(_: Array, carry: tuple[Slots, Any]) -> tuple[Slots, Any]:
+            slots = self._act(variables, key, carry[0], jax.vmap(env.observe)(carry[1]))
+            states, rewards, done = jax.vmap(env.step)(carry[1], slots.previous_actions)
+            successes = jax.vmap(env.succeeded)(states, slots.episodes.returns + rewards)
+            if successes is None:
+                successes = jnp.full(self._width, jnp.nan)
+            return self._score(slots, rewards, done, jnp.zeros_like(done), successes), states
+
+        states = jax.lax.cond(
+            loading.any(),
+            lambda: select(loading, jax.vmap(env.reset)(jobs.levels), states),
+            lambda: states,
+        )
+        return jax.lax.fori_loop(0, SEGMENT, step, (self._load(slots, jobs, loading), states))
+
+    def _host_segment(
+        self,
+        variables: Any,
+        key: Array,
+        slots: Slots,
+        games: tuple[list[HostPlayer], np.ndarray],
+        jobs: Jobs,
+        loading: np.ndarray,
+    ) -> tuple[Slots, Any]:
+        (players, observations), (load, act, score) = games, self._jitted
+        for slot in np.flatnonzero(loading):
+            observations[slot] = players[slot].reset(int(jobs.levels[slot]))
+        slots = act(variables, key, load(slots, jobs, loading), observations.copy())
+        actions = np.asarray(slots.previous_actions)
+        results = np.zeros((4, self._width), np.float32)
+        for slot in np.flatnonzero(slots.playing):
+            step = players[slot].step(int(actions[slot]))
+            observations[slot] = step.observation
+            success = np.nan if step.success is None else step.success
+            results[:, slot] = step.reward, step.done, step.truncated, success
+        return score(slots, results[0], results[1] > 0, results[2] > 0, results[3]), games
+
+    def _blank_episodes(self, count: int) -> Episodes:
+        return Episodes(
+            np.zeros(count, np.float32),
+            np.zeros(count, np.int32),
+            np.zeros(count, np.float32),
+            np.zeros(count, bool),
+            np.zeros((count, self._network.num_actions), np.float32),
+        )
+
+    def _fresh(self, jobs: Jobs, playing: Any) -> Slots:
+        memory, actions = self._network.blank_memory(self._width), np.zeros(self._width, np.int32)
+        return Slots(jobs, playing, memory, actions, self._blank_episodes(self._width))  # type: ignore[arg-type]
+
+    def _load(self, slots: Slots, jobs: Jobs, loading: Array) -> Slots:
+        return select(loading, self._fresh(jobs, loading), slots)
+
+    def _act(self, variables: Any, key: Array, slots: Slots, observations: Array) -> Slots:
+        jobs, episodes = slots.jobs, slots.episodes
+        inputs = Inputs(observations, slots.previous_actions, first=episodes.lengths == 0)
+        memory, outputs = self._network.step(variables, slots.memory, inputs)
+        policy = select(
+            jobs.heads == WHOLE_ENSEMBLE,
+            self._policy(outputs.logits, ensemble.head_of(jobs.levels, self._network.heads)),
+            ensemble.owner(outputs.logits, jnp.maximum(jobs.heads, 0)),
+        )
+
+        def sample(level: Array, repeat: Array, time: Array, log_probs: Array) -> Array:
+            if self._greedy:
+                return log_probs.argmax()
+            root = jnp.where(
+                repeat < self._format_1_repeats, key, streams.of(key, streams.EVALUATION)
+            )
+            for_episode = jax.random.fold_in(jax.random.fold_in(root, level), repeat)
+            return jax.random.categorical(jax.random.fold_in(for_episode, time), log_probs)
+
+        actions = jax.vmap(sample)(jobs.levels, jobs.repeats, episodes.lengths, policy)
+        sums = episodes.policy_sums + jnp.where(slots.playing[:, None], jnp.exp(policy), 0)
+        seen = observations.reshape(self._width, -1)
+        finite = jnp.isfinite(seen).all(axis=1) & jnp.isfinite(jnp.exp(policy)).all(axis=1)
+        returns = jnp.where(slots.playing & ~finite, jnp.nan, episodes.returns)
+        episodes = episodes._replace(returns=returns, policy_sums=sums)
+        return Slots(jobs, slots.playing, memory, actions, episodes)
+
+    def _score(
+        self, slots: Slots, rewards: Array, done: Array, truncated: Array, successes: Array
+    ) -> Slots:
+        before = slots.episodes
+        cut = ~done & (before.lengths + 1 >= self._max_steps)
+        after = Episodes(
+            before.returns + rewards,
+            before.lengths + 1,
+            successes.astype(jnp.float32),
+            truncated | cut,
+            before.policy_sums,
+        )
+        episodes = select(slots.playing, after, before)
+        going_on = ~done & ~cut & jnp.isfinite(after.returns)
+        return slots._replace(playing=slots.playing & going_on, episodes=episodes)
+
+
+def _rows(jobs: Jobs, indices: np.ndarray) -> Jobs:
+    return Jobs(*(column[indices] for column in jobs))

@@ -1,0 +1,14 @@
+"""Streams of randomness that nothing else can come upon.
+
+Levels, iterations, times and the parts of a split key are all folded in as numbers below 2^31, by
+us and by users' environments. A stream's number is above that.
+"""
+
+import jax
+from jax import Array
+
+EVALUATION, LOSS, FILM = range(2**31, 2**31 + 3)
+
+
+def of(key: Array, stream: int) -> Array:
+    return jax.random.fold_in(key, stream)
