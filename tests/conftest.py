@@ -11,7 +11,6 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     # These programs are tiny, and compiling them is most of the suite's time.
     os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 
 
 def pytest_unconfigure():

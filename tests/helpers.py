@@ -1,13 +1,17 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import jax
 import numpy as np
 
 import iape
-from iape.runs import logs
+from iape.runs import build as builder
+from iape.runs.parts import load_parts
+from iape.storage import checkpoints, logs
+from iape.storage.files import read_json, write_json
 from iape.training.sharding import Layout
 
 ROOT = Path(__file__).parent.parent
@@ -34,6 +38,10 @@ TINY = {
 
 def tiny(**changes):
     return iape.make_settings(**{**TINY, **changes})
+
+
+def build(settings, **objects):
+    return builder.build(*load_parts(settings, **objects))
 
 
 def flags(**changes):
@@ -71,3 +79,28 @@ def assert_trees_close(actual, expected, tolerance=0.0):
         np.testing.assert_allclose(left, right, tolerance, tolerance, False, err_msg=str(path))
 
     jax.tree.map_with_path(check, actual, expected)
+
+
+def pixel_tolerance():
+    # Later builds draw with their own rasteriser in place of Qt's, about 2.7 of 255 away.
+    return 0.1 if version("envpool") == "1.2.5" else 8
+
+
+def assert_same_run(one, other):
+    assert_trees_close(checkpoints.newest(one).arrays, checkpoints.newest(other).arrays)
+    assert untimed_rows(one) == untimed_rows(other)
+    assert len((one / logs.METRICS).read_text().splitlines()) == len(untimed_rows(one))
+    for name in ("episodes.csv", "policies.csv", "summary.json"):
+        assert (one / name).read_bytes() == (other / name).read_bytes()
+
+
+def edit_config(run, **changes):
+    write_json(run / "config.json", {**read_json(run / "config.json"), **changes})
+
+
+def recordings(game):
+    """IAPE_RECORDINGS is a folder with one for each game, or that of CoinRun alone."""
+    root = Path(os.environ.get("IAPE_RECORDINGS", FIXTURES))
+    if (root / game).is_dir():
+        return root / game
+    return root if game == "coinrun" else FIXTURES / game

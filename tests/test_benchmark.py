@@ -5,12 +5,11 @@ import math
 import jax
 import numpy as np
 import pytest
-from helpers import TINY, run_python, tiny
+from helpers import TINY, build, run_python, tiny
 
 import iape
 from iape.experiments.benchmark import compare
-from iape.experiments.speed.suites import Ratio
-from iape.runs.experiment import build
+from iape.experiments.speed.suites import PEERS_AGENT, Ratio
 
 
 def test_a_ratio_is_against_the_quicker_peer_and_never_against_a_skipped_one():
@@ -31,9 +30,13 @@ def test_the_peers_network_has_as_many_weights_as_ours(preset):
     pytest.importorskip("torch", reason="needs the extra `peers`")
     from iape.experiments.peers.network import Network
 
-    experiment = build(iape.make_settings(preset=preset))
-    ours = jax.eval_shape(experiment.learner.network.initial_variables, jax.random.PRNGKey(0))
-    theirs = Network(experiment.settings, experiment.env.spec, 15)
+    experiment = build(
+        iape.make_settings(preset=preset, **(PEERS_AGENT if preset == "quick" else {}))
+    )
+    ours = jax.eval_shape(
+        experiment.trainer.learner.network.initial_variables, jax.random.PRNGKey(0)
+    )
+    theirs = Network(experiment.settings, experiment.env.spec, experiment.env.num_actions)
     second_lstm_bias = 4 * experiment.settings.memory_units
     count = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(ours["params"]))
     assert sum(weights.numel() for weights in theirs.parameters()) == count + second_lstm_bias

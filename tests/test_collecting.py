@@ -3,21 +3,21 @@ from functools import partial
 
 import jax
 import numpy as np
+import optax
 import pytest
-from helpers import assert_trees_close, one_device, tiny
+from helpers import assert_trees_close, build, one_device, tiny
 from probes import Countdown
 
 import iape
 from iape import ensemble
-from iape.analysis.evaluation import Evaluator, jobs_for
 from iape.envs.batching import DeviceBatch
 from iape.envs.interface import MAX_LEVEL, HostEnvironment, Levels
 from iape.envs.player import DeviceAsHostBatch, DevicePlayer
-from iape.runs.experiment import build
-from iape.training.learn import minibatch_order, take_minibatch
-from iape.training.loop import first_progress
+from iape.training.evaluate import Evaluator, jobs_for
+from iape.training.learn import minibatch_order, step_order, take_minibatch, take_steps
 
 KEY = jax.random.PRNGKey(0)
+UNSCALED = {"scale_observations": False, "scale_rewards": False, "reward_scale": 1}
 
 
 class OnHost(HostEnvironment):
@@ -38,15 +38,12 @@ class OnHost(HostEnvironment):
 @pytest.fixture(scope="module")
 def played():
     """The loop, its state after one iteration, and the rollout that comes next."""
-    loop = build(tiny(heads=3), env=Countdown()).loop()
+    loop = build(tiny(heads=3, **UNSCALED), env=Countdown()).loop()
     state, _ = jax.jit(loop.iterate)(jax.jit(loop.init)(KEY))
     collect = jax.jit(loop.collector.collect, static_argnums=2)
     variables, key = state.progress.learner.variables, state.progress.keys()[0]
-    return (
-        loop,
-        state,
-        jax.device_get(collect(variables, state.actor, loop.batch, state.games, key)[0]),
-    )
+    games = state.games, loop.batch.empty_reserve(state.games)
+    return loop, state, jax.device_get(collect(variables, state.actor, loop.batch, *games, key)[0])
 
 
 def test_level_and_head_stay_the_same_through_the_last_reward(played):
@@ -93,8 +90,8 @@ def test_each_pass_learns_from_every_game_once():
 
 def test_the_host_driver_collects_and_learns_as_the_device_does(played):
     loop, state, expected = played
-    env = OnHost(Countdown(), first_progress(loop.learner, KEY)[1])
-    driver = build(tiny(heads=3), env=env).driver(one_device())
+    env = OnHost(Countdown(), loop.trainer.first_progress(KEY)[1])
+    driver = build(tiny(heads=3, **UNSCALED), env=env).driver(one_device())
     first = driver.initial(0)
     driver.load(first)
     driver.advance(1)
@@ -184,7 +181,7 @@ def test_a_head_can_play_alone_and_an_endless_episode_is_cut(played):
 
 def test_the_learner_sees_the_cutout_that_the_actor_saw():
     settings = tiny(env="coinrun", method="l2-cutout", heads=1)
-    collector = build(settings).collector
+    collector = build(settings).trainer.collector
     blank = np.zeros((8, *collector.network.spec.shape), np.uint8)
 
     @jax.jit
@@ -196,7 +193,7 @@ def test_the_learner_sees_the_cutout_that_the_actor_saw():
                 np.zeros(8), np.zeros(8, bool), np.zeros(8, bool), blank, actor.levels
             )
             seen, choice = actor.inputs.observations, collector.choose(variables, actor, key, time)
-            actor, step = collector.absorb(actor, choice, outcome, key, time)
+            actor, step = collector.absorb(variables, actor, choice, outcome, key, time)
             steps.append((seen, step.inputs.observations))
         return steps
 
@@ -205,3 +202,121 @@ def test_the_learner_sees_the_cutout_that_the_actor_saw():
         assert seen.any()
         assert (seen == stored).all()
     assert (first[0] != second[0]).any()
+
+
+def test_each_pass_over_shuffled_steps_takes_every_step_once_and_whole(played):
+    order = np.asarray(step_order(KEY, 8, 8, 4, passes=2))
+    assert [sorted(one.ravel()) for one in order.reshape(2, -1)] == [list(range(64))] * 2
+    assert len(set(order[0].ravel() % 8)) > 4
+    batch = take_steps(jax.device_put(played[2]), order[0])
+    assert (batch.inputs.observations[:-1, :, 0] == batch.trajectory.levels).all()
+
+
+def test_keeping_levels_or_refilling_a_few_at_a_time_changes_no_result():
+    class Costly(Countdown):
+        costly_levels = True
+
+    def play(batch):
+        batch, actions = batch.with_tables(batch.make_tables()), np.zeros((12, 20), int)
+        games = batch.reset(KEY)
+
+        def step(carry, row):
+            *carry, outcome = batch.step(*carry, row)
+            return tuple(carry), outcome
+
+        return batch.starts, jax.lax.scan(step, (games, batch.empty_reserve(games)), actions)[1]
+
+    for levels, is_kept in ((Levels(7, 300), True), (Levels(7, 10**9), False)):
+        (none, expected), (starts, found) = (
+            play(DeviceBatch(env, 20, levels)) for env in (Countdown(), Costly())
+        )
+        assert (none, starts is not None) == (None, is_kept)
+        assert_trees_close(found, expected)
+
+
+def test_infinite_draws_from_all_levels_and_l2_from_its_own():
+    for method, is_own in (("infinite", False), ("l2", True)):
+        loop = iape.make_loop(tiny(method=method, heads=1))
+        assert (np.asarray(loop.batch.reset(KEY).levels) < 6).tolist() == [is_own] * 8
+
+
+def test_unbounded_training_never_draws_a_validation_level():
+    settings = tiny(method="infinite", validation_levels=10)
+    assert settings.drawn_range == (0, 1_900_000_000)
+    assert tiny(method="infinite", validation_levels=10, validation_start=50).drawn_range == (
+        60,
+        2 * 10**9 - 60,
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"method": "iape"}, [0.5, 0.5]),
+        ({"method": "ensemble"}, [1, 1]),
+        ({"actor": "owner"}, [1, 1]),
+        ({"loss": "leep"}, [1, 1]),
+    ],
+)
+def test_the_policy_that_is_named_collects_the_data(given, expected):
+    collector = build(tiny(bandit_actions=2, **given)).trainer.collector
+    variables = jax.device_get(jax.jit(collector.network.initial_variables)(KEY))
+    variables["params"]["policy"]["own"]["bias"] = np.float32([[500, 0], [0, 500]])
+    actor = collector.start(np.zeros((2, 2), np.float32), np.arange(2), KEY)
+    choice = jax.jit(collector.choose)(variables, actor, KEY, 0)
+    assert np.exp(choice.log_probs) == pytest.approx(expected)
+
+
+def test_the_gradient_is_clipped_before_adam_sees_it():
+    optimizer, weights = build(tiny(max_grad_norm=0.25)).trainer.learner.optimizer, np.zeros(2)
+    _, state = optimizer.update(np.array([30.0, 40.0]), optimizer.init(weights), weights)
+    assert_trees_close(optax.tree.get(state, "mu"), 0.1 * np.array([0.15, 0.2]), 1e-6)
+
+
+def test_muon_takes_orthogonal_steps_for_the_hidden_matrices_alone():
+    settings = tiny(optimizer="muon", muon_rate=0.1, learning_rate=0.001)
+    optimizer = build(settings).trainer.learner.optimizer
+    gradient = np.random.default_rng(0).normal(size=(40, 4)).astype("f") * [1, 2, 5, 10]
+    gradients = {name: {"kernel": gradient} for name in ("encoder", "policy")}
+    steps, _ = jax.jit(optimizer.update)(gradients, optimizer.init(gradients))
+    assert np.linalg.svdvals(steps["encoder"]["kernel"]) == pytest.approx([0.1] * 4, abs=0.035)
+    assert_trees_close(steps["policy"]["kernel"], -0.001 * np.sign(gradient), 1e-5)
+
+
+def test_evaluation_shares_no_randomness_with_the_bandit_at_seed_0():
+    """A uniform policy's 8 plays pay 0.45 each. With shared keys, one repeat got 3.73."""
+    experiment = build(tiny(heads=1))
+    network = experiment.trainer.learner.network
+    variables = jax.tree.map(np.zeros_like, jax.jit(network.initial_variables)(KEY))
+    for old_repeats in (0, 1):
+        evaluator = Evaluator(
+            experiment.env,
+            network,
+            ensemble.consensus,
+            width=5000,
+            max_steps=9,
+            format_1_repeats=old_repeats,
+        )
+        returns = evaluator.play(variables, jobs_for(np.arange(20_000), 4), seed=0).returns
+        assert returns.reshape(-1, 4).mean(axis=0) == pytest.approx([3.6] * 4, abs=0.035)
+
+
+def test_the_novelty_bonus_pays_for_first_visits_and_is_in_no_return():
+    class Shuttle(Countdown):
+        """Its five steps go from place 0 to 40, 1, 40, 0 and 2."""
+
+        num_places = 41
+
+        def step(self, state, action):
+            return (state[0], state[1] + 1), jax.numpy.float32(1), state[1] == 4
+
+        def player_place(self, state):
+            return jax.numpy.array([0, 40, 1, 40, 0, 2])[state[1]]
+
+    loop = build(tiny(novelty_bonus=0.5, rollout=10, **UNSCALED), env=Shuttle()).loop()
+    progress, actor, games = jax.jit(loop.init)(KEY)
+    rollout, *_ = jax.jit(loop.collector.collect, static_argnums=2)(
+        progress.learner.variables, actor, loop.batch, games, loop.batch.empty_reserve(games), KEY
+    )
+    assert rollout.steps.trajectory.rewards[:, 0].tolist() == [1.5, 1.5, 1, 1, 1.5] * 2
+    assert loop.collector.metrics(rollout.steps)["episode_return"] == 2 * 5 * 8

@@ -4,15 +4,16 @@ import os
 import re
 import socket
 import subprocess
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
-from helpers import assert_trees_close, command, flags, one_device, run_python, tiny
+from helpers import assert_trees_close, build, command, flags, one_device, run_python, tiny
 
 import iape
-from iape.runs import checkpoints, logs
-from iape.runs.experiment import build
+from iape.runs import machine
+from iape.storage import checkpoints, logs
 
 
 def on_cpus(count):
@@ -61,7 +62,7 @@ print(max(np.abs(a - b).max() for a, b in pairs))
     assert float(run_python("-c", script, **on_cpus(4))) < 1e-4
 
 
-def on_two_hosts(arguments, outs):
+def on_two_hosts(arguments, outs, statuses=(0, 0)):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -86,23 +87,78 @@ def on_two_hosts(arguments, outs):
     finally:
         for process in processes:
             process.kill()
-    assert [process.returncode for process in processes] == [0, 0], printed
+    assert tuple(process.returncode for process in processes) == statuses, printed
     return printed
 
 
-def test_two_hosts_resume_to_the_same_update_and_only_one_writes(on_one, tmp_path):
+def test_two_hosts_resume_from_whichever_has_the_folder_and_share_the_evaluation(on_one, tmp_path):
     outs = tmp_path / "leader", tmp_path / "other"
     iape.train(tiny(steps=256), outs[0], platform="cpu")
-    printed = on_two_hosts(command("train", *flags()), outs)
+    printed = on_two_hosts(command("train", *flags()), outs[::-1])
     assert "on 2 hosts" in printed[0]
     assert not outs[1].exists()
     assert_same_weights(outs[0], on_one)
+    assert (outs[0] / "episodes.csv").read_text() == (on_one / "episodes.csv").read_text()
+
+
+def test_an_error_in_one_hosts_game_reaches_the_other(tmp_path):
+    script = """
+import sys
+from iape.config import cli
+from iape.envs.host.gym import PlayerBatch
+from iape.experiments.train import main
+if "--process-id=1" in sys.argv:
+    PlayerBatch.step = lambda *_: open("no such map")
+cli.run(lambda: main(sys.argv[1:]))
+"""
+    arguments = [command("train")[0], "-c", script, *flags(env="gym:CartPole-v1")]
+    first, second = on_two_hosts(arguments, [tmp_path] * 2, statuses=(1, 1))
+    assert "error: process 1 stopped: [Errno 2]" in first
+    assert "FileNotFoundError" in second
+
+
+def test_the_bound_address_and_each_processes_devices_can_be_set(monkeypatch):
+    calls = []
+    monkeypatch.setattr(
+        jax.distributed, "initialize", lambda *given, **named: calls.append((given[3], named))
+    )
+    machine.join_hosts("127.0.0.1:1", 2, 0)
+    monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", "127.0.0.1:2")
+    machine.join_hosts("127.0.0.1:1", 2, 0)
+    machine.join_hosts("127.0.0.1:1", 2, 0, "127.0.0.1:3", [1])
+    found = [(devices, named["coordinator_bind_address"][-1]) for devices, named in calls]
+    assert found == [(None, "1"), (None, "2"), ([1], "3")]
+
+
+def test_several_hosts_use_no_compile_cache_unasked(monkeypatch):
+    updates = []
+    config = SimpleNamespace(
+        values={"jax_compilation_cache_dir": None}, update=lambda *a: updates.append(a)
+    )
+    for hosts in (2, 1):
+        monkeypatch.setattr(
+            machine, "jax", SimpleNamespace(config=config, process_count=lambda n=hosts: n)
+        )
+        machine.use_compile_cache()
+        assert len(updates) == 2 - hosts
+
+
+def test_a_plugin_that_did_not_start_is_warned_of(monkeypatch, capsys):
+    config, cpus = SimpleNamespace(values={"jax_platforms": None}), jax.devices("cpu")
+    monkeypatch.setattr(
+        machine, "jax", SimpleNamespace(config=config, devices=lambda _: cpus, __version__="0")
+    )
+    monkeypatch.setattr(machine, "entry_points", lambda group: [SimpleNamespace(name="xla_cuda12")])
+    machine.find_devices("cpu")
+    assert not capsys.readouterr().err
+    machine.find_devices("auto")
+    assert "xla_cuda12" in capsys.readouterr().err
 
 
 def test_two_hosts_step_their_own_games_on_their_own_levels(tmp_path):
     script = """
 import sys
-from iape.envs.gym import PlayerBatch
+from iape.envs.host.gym import PlayerBatch
 from iape.experiments.train import main
 reset = PlayerBatch.reset
 def spy(batch):
@@ -139,6 +195,16 @@ def test_the_whole_step_lowers_for_accelerators_with_no_host_callback(platform, 
     assert "select_and_scatter" in text
     assert "optimization_barrier" not in text
     assert ("bf16" in text) == (precision == "bf16")
+    products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
+    assert len(products) > 40
+    assert all("HIGHEST" in product for product in products)
+
+
+@pytest.mark.parametrize("env", ["maze", "heist", "miner"])
+def test_each_game_trains_with_no_host_callback(env):
+    loop = iape.make_loop(iape.make_settings(env=env, observation="pixels", method="l2-cutout"))
+    state = jax.eval_shape(loop.init, jax.random.PRNGKey(0))
+    assert "callback" not in str(jax.make_jaxpr(loop.iterate)(state))
 
 
 def test_chunks_of_any_length_share_one_compilation_and_reuse_the_states_memory():

@@ -6,15 +6,14 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
-from helpers import one_device, run_python, tiny
+from helpers import build, one_device, run_python, tiny
 
 import iape
 from iape.envs.batching import DeviceBatch
+from iape.envs.host.procgen import TITLES, TITLES_BY_MODE
 from iape.envs.interface import HostEnvironment, Levels
 from iape.envs.player import DeviceAsHostBatch, DevicePlayer
-from iape.envs.procgen import GAMES, GAMES_BY_MODE
-from iape.runs.experiment import build
-from iape.runs.files import read_csv
+from iape.storage.files import read_csv
 
 
 @pytest.mark.parametrize(
@@ -22,6 +21,7 @@ from iape.runs.files import read_csv
     [
         "bandit",
         "coinrun",
+        "miner",
         "gym:CartPole-v1",
         "gym:FrozenLake-v1",
         "procgen:coinrun",
@@ -66,7 +66,7 @@ def test_every_procgen_game_makes_a_few_updates(procgen):
     settings = tiny(env="procgen:coinrun", norm="layer")
     driver = build(settings).driver(one_device())
     start, frames = driver.initial(0), set()
-    for game in GAMES:
+    for game in TITLES:
         driver._env = build(tiny(env=f"procgen:{game}")).env  # One compiled learner serves all.
         driver.load(start)
         assert np.isfinite(driver.advance(2)["loss"])
@@ -81,7 +81,7 @@ def test_every_procgen_game_makes_a_few_updates(procgen):
 
 @pytest.mark.parametrize("mode", ["hard", "extreme", "memory"])
 def test_every_listed_procgen_mode_starts(procgen, mode):
-    for game in GAMES_BY_MODE[mode]:
+    for game in TITLES_BY_MODE[mode]:
         easy, other = (iape.envs.make(f"procgen:{game}", mode=m).player() for m in ("easy", mode))
         other.reset(3)
         assert other.step(4).observation.shape == easy.reset(3).shape == (64, 64, 3)
@@ -90,11 +90,11 @@ def test_every_listed_procgen_mode_starts(procgen, mode):
 def test_the_papers_network_and_minibatch_fit_in_6_gb(procgen):
     script = """
 import resource, sys, jax, iape
-from iape.runs.experiment import build
+from iape.runs.build import build
 from iape.training.sharding import Layout
 settings = iape.make_settings(env="procgen:coinrun", preset="paper", num_envs=8)
 assert (settings.minibatch, settings.rollout) == (8, 256)
-driver = build(settings).driver(Layout(jax.devices()[:1]))
+driver = build(settings, {}).driver(Layout(jax.devices()[:1]))
 driver.load(driver.initial(0))
 loss = driver.advance(1)["loss"]
 print(loss, resource.getrusage(0).ru_maxrss * (1 if sys.platform == "darwin" else 1024))

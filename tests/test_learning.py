@@ -4,12 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_trees_close, tiny
+from helpers import assert_trees_close, build, tiny
 from probes import Recall
 
 from iape import ensemble
 from iape.networks import Inputs
-from iape.runs.experiment import build
 
 
 @pytest.mark.parametrize(
@@ -20,6 +19,7 @@ from iape.runs.experiment import build
         {"method": "ensemble", "heads": 3, "loss": "vtrace"},
         {"method": "ppo", "heads": 1},
         {"method": "iape", "heads": 3, "loss": "leep"},
+        {"heads": 3, "optimizer": "muon", "skip": True, "sampler": "plr", "muon_rate": 0.01},
     ],
     ids=lambda changes: "-".join(map(str, changes.values())),
 )
@@ -33,8 +33,16 @@ def test_a_task_that_needs_memory_is_solved_with_the_right_values(changes):
     }
     # At 1e-2 some seeds settle on one action before they find the cue, and rounding decides which.
     rates = {"gamma": 0.8, "learning_rate": 3e-3, "anneal": True, "entropy_weight": 0.01}
-    experiment = build(tiny(**{**sizes, **rates, "norm": "layer", **changes}), env=Recall())
-    loop, network = experiment.loop(), experiment.learner.network
+    unscaled = {
+        "scale_observations": False,
+        "scale_rewards": False,
+        "advantages": "auto",
+        "reward_scale": 1,
+    }
+    experiment = build(
+        tiny(**{**sizes, **rates, **unscaled, "norm": "layer", **changes}), env=Recall()
+    )
+    loop, network = experiment.loop(), experiment.trainer.learner.network
     cues = np.array([0, 1])
 
     @jax.jit

@@ -1,12 +1,11 @@
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, assert_trees_close, tiny
+from helpers import ROOT, assert_trees_close, build, tiny
 
 import iape
 from iape.losses import BUILT_IN, LossSettings, Outputs, Trajectory
 from iape.networks import Inputs
-from iape.runs.experiment import build
 from iape.training.learn import Minibatch
 
 
@@ -57,18 +56,41 @@ def test_ppo_clips_and_leep_adds_the_kl_from_the_link():
     assert not gradients.logits[:, :, 1].any()
 
 
-def test_a_truncated_step_is_bootstrapped_and_a_terminal_one_is_not():
+def test_a_truncated_step_is_trained_on_like_any_other():
     outputs = Outputs(np.zeros((2, 1, 1, 2)), np.array([0.0, 4.0, 100.0]).reshape(3, 1, 1))
     ended = trajectory(2, 1, rewards=[1.0, 2.0], done=[False, True])
-    gradients = evaluate("iape", outputs, ended, gamma=0.5)[2]
-    assert_trees_close(gradients.values.ravel(), np.array([0 - 2, 4 - 2, 0]) / 2, 1e-6)
-    gradients = evaluate("iape", outputs, ended._replace(truncated=ended.done), gamma=0.5)[2]
-    assert_trees_close(gradients.values.ravel(), np.array([0 - 3, 0, 0]), 1e-6)
-    assert not gradients.logits[1].any()
+    for steps in (ended, ended._replace(truncated=ended.done)):
+        gradients = evaluate("iape", outputs, steps, gamma=0.5)[2]
+        assert_trees_close(gradients.values.ravel(), np.array([0 - 2, 4 - 2, 0]) / 2, 1e-6)
+        assert gradients.logits[1].any()
+
+
+def test_a_clipped_value_counts_at_its_worse():
+    # Both values were 0, and their targets are 1. One went too far towards it, one away from it.
+    outputs = Outputs(np.zeros((1, 2, 1, 2)), np.array([[[0.9], [-0.5]], [[0.0], [0.0]]]))
+    steps = trajectory(1, 2, rewards=[1.0, 1.0], done=[True, True])
+    _, metrics, gradients = evaluate("ppo", outputs, steps, value_clip=0.2)
+    assert metrics["value_error"] == pytest.approx((0.8**2 + 1.5**2) / 2)
+    assert gradients.values[0, :, 0].tolist() == [0, -0.75]
+
+
+@pytest.mark.parametrize("name", ["iape", "vtrace"])
+def test_normalised_advantages_do_not_depend_on_the_rewards_scale(name):
+    outputs = Outputs(np.log(np.full((1, 2, 1, 2), 0.5)), np.zeros((2, 2, 1)))
+    for rewards in ([3.0, 1.0], [700.0, 100.0]):
+        gradients = evaluate(
+            name, outputs, trajectory(1, 2, rewards=rewards), advantages="normalised"
+        )[2]
+        assert_trees_close(gradients.logits[0, :, 0, 0], np.array([-1, 1]) / 4 / 2**0.5, 1e-5)
+
+
+def test_outputs_and_trajectories_still_unpack_as_they_were_released():
+    logits, values = Outputs(1, 2, features=3, beliefs=4)
+    assert (logits, values, len(trajectory(1, 1))) == (1, 2, 9)
 
 
 def test_a_head_learns_from_its_own_levels_alone_and_the_belief_from_all():
-    learner = build(tiny(heads=3, l2=0, shared_layer=False)).learner
+    learner = build(tiny(heads=3, l2=0, shared_layer=False)).trainer.learner
     variables = jax.jit(learner.network.initial_variables)(jax.random.PRNGKey(0))
     gradient = jax.jit(jax.grad(learner.objective, has_aux=True))
     observations = np.random.default_rng(0).normal(size=(5, 2, 2)).astype(np.float32)
@@ -76,15 +98,17 @@ def test_a_head_learns_from_its_own_levels_alone_and_the_belief_from_all():
     for head in range(3):
         steps = trajectory(4, 2, rewards=np.arange(8.0), heads=np.full(8, head))
         batch = Minibatch(learner.network.blank_memory(2), inputs, steps)
-        found, (_, metrics) = gradient(variables["params"], variables, batch)
+        found, (_, metrics) = gradient(variables["params"], variables, batch, jax.random.PRNGKey(0))
         assert np.isfinite(metrics["loss"])  # Though two heads have no samples.
         for part in ("policy", "value"):
             moved = np.asarray(found[part]["own"]["kernel"]).any(axis=(1, 2))
             assert moved.tolist() == [other == head for other in range(3)]
         assert np.asarray(found["belief"]["recurrent"]).any()
 
-    penalised = build(tiny(heads=3, l2=0.5, shared_layer=False)).learner
-    total = jax.jit(penalised.objective)(variables["params"], variables, batch)[0]
+    penalised = build(tiny(heads=3, l2=0.5, shared_layer=False)).trainer.learner
+    total = jax.jit(penalised.objective)(
+        variables["params"], variables, batch, jax.random.PRNGKey(0)
+    )[0]
     squares = sum(np.sum(np.square(leaf)) for leaf in jax.tree.leaves(variables["params"]))
     assert total - metrics["loss"] == pytest.approx(0.5 * squares, 1e-4)
 
@@ -115,16 +139,6 @@ def test_a_loss_is_found_in_a_file_or_a_module_and_hashed(monkeypatch):
     by_file, by_module = (
         build(tiny(loss=name)) for name in (f"{ROOT}/examples/my_loss.py:loss", "my_loss:loss")
     )
-    assert by_file.loss_sha256 == by_module.loss_sha256
-    assert len(by_file.loss_sha256) == 64
+    assert by_file.parts["loss"][3:] == by_module.parts["loss"][3:]
+    assert len(by_file.parts["loss"].file_sha256) == 64
     assert len((ROOT / "examples/my_loss.py").read_text().splitlines()) < 30
-
-
-def test_losses_from_one_factory_have_different_hashes():
-    def weighted(weight):
-        def loss(outputs, trajectory, settings):
-            return weight * outputs.values.sum()
-
-        return loss
-
-    assert len({build(tiny(), loss=weighted(w)).loss_sha256 for w in (1.0, 2.0, 1.0)}) == 2

@@ -8,6 +8,7 @@ from helpers import assert_trees_close
 
 from iape import ensemble
 from iape.networks import Inputs, Memory, Network, belief, convolution
+from iape.networks.encoders import ENCODERS
 from iape.observations import ObservationSpec, cutout
 
 SPEC = ObservationSpec((8, 8, 3), "uint8", (8, 8, 3))
@@ -59,7 +60,7 @@ def test_the_quick_lstm_has_the_plain_ones_gradient():
 
 @pytest.fixture(scope="module", params=["impala", "small"])
 def agent(request):
-    network = Network(SPEC, 4, heads=3, encoder=request.param, encoder_units=8, memory_units=8)
+    network = Network(SPEC, 4, ENCODERS[request.param](SPEC, 8), heads=3, memory_units=8)
     shapes = jax.eval_shape(network.initial_variables, KEY)
     variables = jax.tree.map(lambda leaf: 0.2 * normal(*leaf.shape), shapes)
     variables["batch_stats"] = jax.tree.map(np.exp, variables["batch_stats"])
@@ -101,7 +102,8 @@ def test_an_episode_does_not_depend_on_the_one_before(agent):
 
 
 def test_the_papers_network_has_impalas_shapes():
-    network = Network(ObservationSpec((64, 64, 3), "uint8", (64, 64, 3)), 15, 10, "impala")
+    spec = ObservationSpec((64, 64, 3), "uint8", (64, 64, 3))
+    network = Network(spec, 15, ENCODERS["impala"](spec), heads=10)
     params = jax.eval_shape(network.initial_variables, KEY)["params"]
     assert params["encoder"]["output"]["kernel"].shape == (8 * 8 * 32, 256)
     assert sum(leaf.ndim == 4 for leaf in jax.tree.leaves(params)) == 15
@@ -128,3 +130,25 @@ def test_cutout_draws_up_to_six_rectangles_and_spares_the_rest():
     masks = pictures[counts == 1].any(axis=-1)
     sides = np.concatenate([masks.any(axis=1).sum(axis=1), masks.any(axis=2).sum(axis=1)])
     assert (sides.min(), sides.max()) == (4, 14)
+
+
+def test_without_memory_nothing_of_the_past_reaches_the_policy():
+    network = Network(SPEC, 4, ENCODERS["dense"](SPEC, 8), memory_units=None)
+    one, other = frames(0, 4, 1), frames(1, 4, 1)
+    other.observations[3], other.previous_actions[3] = (
+        one.observations[3],
+        one.previous_actions[3] ^ 1,
+    )
+    variables = jax.jit(network.initial_variables)(KEY)
+    first, second = (
+        jax.jit(network.apply)(variables, None, given)[1].logits for given in (one, other)
+    )
+    assert (first[3] == second[3]).all()
+    assert (first[2] != second[2]).any()
+
+
+def test_the_depth_and_the_path_past_the_memory_are_in_the_weights():
+    network = Network(SPEC, 4, ENCODERS["dense"](SPEC, 8, layers=3), memory_units=5, skip=True)
+    params = jax.eval_shape(network.initial_variables, KEY)["params"]
+    assert set(params["encoder"]) == {"output", "residual1", "residual2"}
+    assert params["policy"]["own"]["kernel"].shape == (1, 5 + 8, 4)

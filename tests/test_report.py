@@ -1,6 +1,6 @@
 """The measurements and the report, on runs whose answers are worked out by hand."""
 
-import dataclasses
+import json
 import math
 import shutil
 
@@ -9,38 +9,50 @@ import pytest
 from matplotlib.figure import Figure
 
 import iape
-from iape.analysis import comparison, measurements, statistics
-from iape.runs import tables
-from iape.runs.files import read_csv, write_csv, write_json, write_text
-from iape.runs.records import read_runs
-from iape.runs.report import write_report
+from iape.analysis import measurements, statistics
+from iape.reporting import comparison, tables
+from iape.reporting.groups import make_groups
+from iape.reporting.records import read_records
+from iape.reporting.report import write_report
+from iape.storage.files import read_csv, write_csv, write_json, write_text
 
 
-def write_run(root, train=((10, 5), (0, 9)), test=((10, 5), (0, 9)), policy=0.5, copies=1, **given):
-    """`train` and `test` hold a (return, length) for each of two levels."""
+def write_run(
+    root, train=((10, 5), (0, 9)), test=((10, 5), (0, 9)), policy=0.5, copies=1, config=(), **given
+):
+    """`train` and `test` hold a (return, length) for each of their levels."""
     heads = 2 if given.get("method", "iape") == "iape" else 1
-    settings = iape.make_settings(train_levels=2, test_levels=2, heads=heads, passes=1, **given)
+    settings = iape.make_settings(
+        train_levels=len(train), test_levels=2, heads=heads, passes=1, **given
+    )
     path = root / f"run{len(list(root.glob('run*')))}"
     path.mkdir()
     extras = {"loss_sha256": None, "evaluation_policy": "consensus", "observation_spec": {}}
+    extras |= {"preset_values": settings.origin["preset"], **dict(config)}
     write_json(
-        path / "config.json",
-        {"format_version": 1, "num_actions": 2, **dataclasses.asdict(settings), **extras},
+        path / "config.json", {"format_version": 2, "num_actions": 2, **settings.values(), **extras}
     )
+    splits = {"train": train, "validation": train, "test": test}
     rows = [
-        {"split": split, "level": start + i, "return": paid, "length": length}
+        {"split": split, "level": levels.start + i, "return": paid, "length": length}
         | {"success": int(paid == 10), "new_layout": int(split == "test" and i == 0)}
-        for split, start, played in (("train", 0, train), ("test", settings.test_start, test))
-        for i, (paid, length) in enumerate(played)
+        for split, levels in settings.ranges.items()
+        for i, (paid, length) in enumerate(splits[split])
     ]
     write_csv(path / "episodes.csv", rows * copies)
     write_csv(path / "policies.csv", ({**row, "p0": policy, "p1": 1 - policy} for row in rows))
     if heads > 1:
         alone = ({**row, "head": h, "return": row["return"] + h} for h in (0, 1) for row in rows)
         write_csv(path / "heads.csv", alone)
-    write_text(path / "metrics.jsonl", '{"step": 5, "train_return": 1, "test_return": 2}\n')
+    point = {"step": settings.total_steps, **{f"{split}_return": 1 for split in settings.ranges}}
+    write_text(path / "metrics.jsonl", json.dumps(point) + "\n")
     write_json(path / "summary.json", {"steps": settings.total_steps})
     return path
+
+
+def table(root, name="table", **options):
+    write_report(root, **options)
+    return {row["method"]: row for row in read_csv(root / f"report/{name}.csv")}
 
 
 @pytest.fixture
@@ -65,7 +77,7 @@ def test_intervals_are_students_over_seeds():
         (2, 2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5, 3), 1e-3
     )
     assert math.isnan(statistics.over_seeds([1, 2]).low)
-    assert statistics.interquartile_mean(np.array([0, 1.0]), np.array([3, 100.0])) == 2
+    assert statistics.interquartile_mean([np.array([0, 1.0]), np.array([3, 100.0])]).value == 2
 
 
 def test_the_table_by_hand(tmp_path):
@@ -111,9 +123,11 @@ def test_duplicating_episodes_or_runs_does_not_narrow_an_interval(tmp_path):
         ]
         if copies > 1:
             shutil.copytree(paths[0], root / "spare")
-        conditions, left_out = read_runs(root)
+        conditions, left_out = make_groups(read_records(root)[0])
         (groups,) = conditions.values()
-        found.append(comparison.measure(groups[0], groups)["test_return"])
+        found.append(
+            comparison.measure(groups[0], comparison.References(None, None))["test_return"]
+        )
     assert found[0] == found[1]
     assert list(left_out) == ["spare"]
 
@@ -157,7 +171,9 @@ def test_several_games_are_normalised(tmp_path, quickly):
     (row,) = read_csv(tmp_path / "report/games.csv")
     assert float(row["test_mean"]) == pytest.approx((0 + 0.2 + 0.4 + 0 + 1 + 2) / 6)
     assert float(row["test_iqm"]) == pytest.approx((0 + 0.2 + 0.4 + 1) / 4)
-    assert float(row["test_mean_low"]) < 0.6 < float(row["test_mean_high"])
+    # The games' standard errors are 0.2 and 1 over root 3, and Welch gives 2 degrees of freedom.
+    assert float(row["test_mean_high"]) == pytest.approx(0.6 + 4.3027 * (1.04 / 12) ** 0.5, 1e-4)
+    assert row["test_iqm_high"] == ""
 
 
 def test_a_users_text_stays_text(tmp_path):
@@ -171,3 +187,138 @@ def test_a_folder_with_no_runs_is_refused(tmp_path):
     with pytest.raises(iape.InputError, match="holds no run"):
         write_report(tmp_path)
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("games", "seeds", "ratio"), [(2, 3, 1), (2, 3, 5), (4, 3, 2), (2, 10, 1)])
+def test_the_intervals_over_games_cover(games, seeds, ratio):
+    random, spreads = np.random.default_rng(0), np.geomspace(1, ratio, games)[:, None]
+    means = 2.0 * np.arange(games)[:, None]
+    draws = means + spreads * random.normal(size=(600, games, seeds))
+    has_iqm = seeds >= statistics.MIN_SEEDS_FOR_IQM
+    for statistic in (statistics.mean_over_games, *[statistics.interquartile_mean] * has_iqm):
+        bounds = np.array([statistic(list(scores))[1:3] for scores in draws])
+        assert 0.92 <= np.mean((bounds[:, 0] < means.mean()) & (means.mean() < bounds[:, 1])) < 0.99
+
+
+@pytest.mark.parametrize(
+    "change", [{"loss": "mine.py:f"}, {"memory": "none"}, {"learning_rate": 0.5}]
+)
+def test_the_reference_is_the_plain_baseline_and_is_named(change, tmp_path, quickly):
+    write_run(tmp_path, ((10, 8), (0, 9)), ((10, 5), (10, 5)), method="base", **change)
+    write_run(tmp_path, method="base")
+    rows = table(tmp_path)
+    (plain,), (changed,) = (
+        [r for r in rows.values() if r["test_return"] == n] for n in ("5", "10")
+    )
+    assert (changed["test_return_over_base"], changed["train_time_to_reward"]) == ("5", "3")
+    assert changed["reference"] == plain["method"]
+    assert f"The reference is {plain['method']}." in (tmp_path / "report/report.md").read_text()
+
+
+def test_a_new_loss_is_never_its_own_reference_and_another_method_can_be(tmp_path, quickly):
+    write_run(tmp_path, method="base", loss="mine.py:f")
+    write_run(tmp_path, test=((10, 5), (10, 5)), method="l2")
+    assert all("test_return_over_base" not in row for row in table(tmp_path).values())
+    assert table(tmp_path, reference="l2")["base (loss=mine.py:f)"]["test_return_over_base"] == "-5"
+
+
+def test_runs_of_other_lengths_share_no_gap_curve_and_no_score_over_games(
+    tmp_path, quickly, monkeypatch
+):
+    figures = {}
+    monkeypatch.setattr(
+        "iape.reporting.figures.save", lambda figure, stem: figures.update({stem.name: figure})
+    )
+    write_run(tmp_path, method="base", env="procgen:maze", steps=4096)
+    write_run(tmp_path, [(1, 1)] * 3, method="base", env="procgen:maze", steps=40960)
+    write_run(tmp_path, method="base", env="procgen:ninja", steps=40960)
+    write_report(tmp_path)
+    labels = [text.get_text() for text in figures["gap-1"].legends[0].get_texts()]
+    assert labels == ["base (steps=4096)", "base (steps=40960)", "Blind play"]
+    assert not (tmp_path / "report/games.csv").exists()
+
+
+def test_procgens_game_does_not_replace_ours_and_tuned_presets_are_one_agent(tmp_path, quickly):
+    for env, paid in (("coinrun", 10), ("maze", 10), ("procgen:coinrun", 5), ("procgen:maze", 5)):
+        write_run(tmp_path, test=[(paid, 1)] * 2, method="base", env=env, steps=4096)
+    write_report(tmp_path)
+    rows = read_csv(tmp_path / "report/games.csv")
+    assert [(row["condition"].partition(" (")[0], row["test_mean"]) for row in rows] == [
+        ("coinrun, maze", "1"),
+        ("procgen:coinrun, procgen:maze", "0"),
+    ]
+
+
+def test_extended_warm_and_changed_runs_have_rows_of_their_own(tmp_path, quickly):
+    def source(recipe):
+        return {"initial_weights": {"recipe": recipe}}
+
+    for seed, (config, given) in enumerate(
+        [
+            ({}, {}),
+            ({"extensions": [{"at": 2048, "steps_before": 2048}]}, {}),
+            (source("a"), {"init_from": "pre/seed0"}),
+            (source("a"), {"init_from": "pre/seed1"}),
+            (source("b"), {"init_from": "other"}),
+            ({"identities": {"loss": "1"}}, {"loss": "a.py:f"}),
+            ({"identities": {"loss": "2"}}, {"loss": "a.py:f"}),
+        ]
+    ):
+        write_run(tmp_path, method="base", seed=seed, config=config, **given)
+    assert {label: row["seeds"] for label, row in table(tmp_path).items()} == {
+        "base": "1",
+        "base (extended=2048)": "1",
+        "base (init-from=other)": "1",
+        "base (init-from=pre/seed*)": "2",
+        "base (loss=a.py:f, loss-sha256=1)": "1",
+        "base (loss=a.py:f, loss-sha256=2)": "1",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "cause"),
+    [
+        (
+            "heads.csv",
+            lambda text: text[: text.rindex("test")],
+            "for head 1, does not hold every test",
+        ),
+        ("heads.csv", lambda text: "".join(text.splitlines(True)[:5]), "for head 1, does not hold"),
+        (
+            "policies.csv",
+            lambda text: text[: text.rindex("test")],
+            "does not hold every test level",
+        ),
+        ("policies.csv", lambda text: text[:-2], "do not sum to 1"),
+        ("episodes.csv", lambda text: text[:-5], "line 5 of episodes.csv does not have 6 columns"),
+        ("episodes.csv", lambda text: text.replace(",", ";"), "not by semicolons"),
+        ("episodes.csv", lambda text: text.replace(",10,", ",nan,"), "is no finite number"),
+        ("metrics.jsonl", lambda text: "", "its curve is left out"),
+    ],
+)
+def test_every_file_is_checked_whole(name, damage, cause, tmp_path, quickly):
+    path = write_run(tmp_path) / name
+    path.write_text(damage(path.read_text()))
+    assert cause in write_report(tmp_path).read_text()
+
+
+def test_a_linked_run_is_read_and_a_broken_link_is_named(tmp_path, quickly):
+    root = tmp_path / "study"
+    root.mkdir()
+    (root / "linked").symlink_to(write_run(tmp_path, method="base"))
+    (root / "circle").symlink_to(root)
+    (root / "broken").symlink_to(tmp_path / "gone")
+    assert list(table(root)) == ["base"]
+    assert "broken: cannot be read: it is a link" in (root / "report/report.md").read_text()
+
+
+def test_validation_and_blind_play_have_their_own_names(tmp_path, quickly):
+    write_run(tmp_path, ((8, 1), (4, 1)), method="base", env="heist", validation_levels=2)
+    assert table(tmp_path)["base"]["validation_return"] == "6"
+    assert "blind policy gets 4.72" in (tmp_path / "report/report.md").read_text()
+    (row,) = read_csv(tmp_path / "report/runs.csv")
+    assert [row[name] for name in ("validation_return", "test_return", "env.window")] == [
+        "6.0",
+        "5.0",
+        "5",
+    ]

@@ -1,24 +1,26 @@
 """A run's folder, and that no run is lost."""
 
 import errno
-import json
 import os
 import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
-from helpers import FIXTURES, assert_trees_close, command, flags, tiny, untimed_rows
+from helpers import assert_same_run, assert_trees_close, command, edit_config, flags, tiny
 from PIL import Image
 
 import iape
 from iape.experiments import evaluate, train
-from iape.runs import checkpoints, folder, logs
-from iape.runs.files import read_csv, read_json, write_json
-from iape.runs.report import write_report
+from iape.networks import Inputs
+from iape.reporting.report import write_report
+from iape.storage import checkpoints, logs
+from iape.storage.files import read_csv, read_json
+from iape.storage.locks import locked
 
 
 @pytest.fixture(scope="module")
@@ -34,26 +36,16 @@ def run(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "moved here")
 
 
-def assert_same_run(one, other):
-    assert_trees_close(checkpoints.newest(one).arrays, checkpoints.newest(other).arrays)
-    assert untimed_rows(one) == untimed_rows(other)
-    assert len((one / logs.METRICS).read_text().splitlines()) == len(untimed_rows(one))
-    for name in ("episodes.csv", "policies.csv", "summary.json"):
-        assert (one / name).read_bytes() == (other / name).read_bytes()
-
-
-def edit_config(run, **changes):
-    write_json(run / "config.json", {**read_json(run / "config.json"), **changes})
-
-
 def test_the_folder_holds_what_the_format_promises(finished):
     config, summary = (read_json(finished / name) for name in ("config.json", "summary.json"))
-    assert (config["format_version"], config["heads"], config["encoder"]) == (1, 2, "dense")
+    assert (config["format_version"], config["heads"], config["encoder"]) == (2, 2, "dense")
     assert config["versions"]["jax"] == jax.__version__
     rows = logs.read_rows(finished)
     assert [row["step"] for row in rows] == [128, 256, 384, 512, 640]
     logged = {"loss", "steps_per_second", "episode_return", "entropy", "clipped_share"}
-    assert logged | {"first_ratio", "head_disagreement"} <= set(rows[0])
+    assert logged | {"first_ratio", "head_disagreement", "approx_kl", "explained_variance"} <= set(
+        rows[0]
+    )
     assert sum(rows[0]["head_share"]) == pytest.approx(1)
     assert (rows[0]["episodes"], rows[0]["episode_length"]) == (16, 8)
     episodes = read_csv(finished / "episodes.csv")
@@ -129,7 +121,7 @@ def test_signals_at_any_moment_change_nothing(tmp_path):
         if number == signal.SIGTERM:
             with (
                 pytest.raises(iape.InputError, match="in use by another process"),
-                folder.locked(killed),
+                locked(killed),
             ):
                 pass
         time.sleep(delay)
@@ -169,7 +161,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(run, finished, damage,
 
 
 @pytest.mark.parametrize(
-    "target", ["orbax.checkpoint.PyTreeCheckpointHandler.finalize", "iape.runs.logs.Log.write"]
+    "target", ["orbax.checkpoint.PyTreeCheckpointHandler.finalize", "os.fsync"]
 )
 def test_a_full_disk_stops_the_run_and_keeps_the_checkpoints(run, monkeypatch, target):
     def full(*_):
@@ -183,9 +175,9 @@ def test_a_full_disk_stops_the_run_and_keeps_the_checkpoints(run, monkeypatch, t
 
 
 def test_a_newer_format_is_refused(run):
-    edit_config(run, format_version=2)
+    edit_config(run, format_version=3)
     for attempt in (iape.evaluate, iape.load_agent, lambda path: iape.train(tiny(), path)):
-        with pytest.raises(iape.InputError, match="format_version 2, which is newer"):
+        with pytest.raises(iape.InputError, match="format_version 3, which is newer"):
             attempt(run)
 
 
@@ -198,9 +190,16 @@ def test_someone_elses_folder_runs_none_of_their_code(run, monkeypatch):
     edit_config(run, evaluation_policy="custom")
     with pytest.raises(iape.InputError, match="name it with --loss"):
         iape.evaluate(run)
-    edit_config(run, evaluation_policy="consensus", env="gym:theirs:Game-v0")
-    with pytest.raises(iape.InputError, match="name it with --env"):
-        iape.evaluate(run)
+    edit_config(run, evaluation_policy="consensus")
+    for kind, name in (
+        ("env", "gym:theirs:Game-v0"),
+        ("env", "theirs:Game"),
+        ("encoder", "theirs:Net"),
+    ):
+        edit_config(run, **{kind: name})
+        with pytest.raises(iape.InputError, match=f"name it with --{kind}"):
+            iape.evaluate(run)
+        assert name in write_report(run).read_text()
 
 
 def test_a_loaded_agent_acts_with_memory(finished):
@@ -213,14 +212,167 @@ def test_a_loaded_agent_acts_with_memory(finished):
         agent.act(first, [1, 0, 0], key)
 
 
-def test_the_committed_run_of_format_1_evaluates_resumes_and_reports(tmp_path):
-    run = shutil.copytree(FIXTURES / "run_v1", tmp_path / "run")
-    saved = json.loads((run / "summary.json").read_text())
-    rows, policies = logs.read_rows(run), read_csv(run / "policies.csv")
-    assert iape.evaluate(run) == saved
-    for now, then in zip(read_csv(run / "policies.csv"), policies, strict=True):
-        assert float(now["p0"]) == pytest.approx(float(then["p0"]), abs=1e-4)
-    settings = {**vars(iape.load_agent(run).settings), "steps": 768}
-    assert iape.train(iape.Settings(**settings), run)["steps"] == 768
-    assert logs.read_rows(run)[:-1] == rows
-    assert "| iape" in write_report(run).read_text()
+@pytest.mark.parametrize("name", ["runs [old]", "50% of a*b? #1", "gs:x é"])
+def test_any_legal_path_works(name, finished, tmp_path):
+    iape.train(tiny(steps=256), tmp_path / name / "a")
+    iape.train(tiny(), tmp_path / name / "a")
+    assert_same_run(tmp_path / name / "a", finished)
+
+
+def test_a_checkpoint_that_does_not_load_does_not_count(run, monkeypatch):
+    copy = checkpoints._copy
+
+    def lose_the_data(source, target, sync=False):
+        copy(source, target, sync)
+        if sync:
+            shutil.rmtree(target / "ocdbt.process_0")
+
+    monkeypatch.setattr(checkpoints, "_copy", lose_the_data)
+    with pytest.raises(iape.RunError, match="at step 768 could not be written"):
+        iape.train(tiny(steps=768), run)
+    assert checkpoints.steps(run) == [640, 512]
+
+
+@pytest.mark.parametrize("url", ["gs://bucket/run", Path("s3://bucket/run")])
+def test_a_url_is_refused(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(iape.InputError, match="://bucket/run is a URL: mount the bucket"):
+        iape.train(tiny(), url)
+    assert not any(tmp_path.iterdir())
+
+
+def stop_at(step):
+    def callback(row):
+        if row["step"] >= step:
+            raise KeyError
+
+    return callback
+
+
+def test_a_mistyped_number_of_steps_loses_nothing(run, finished):
+    with pytest.raises(KeyError):
+        iape.train(tiny(steps="640k", checkpoint_every="1M"), run, callback=stop_at(768))
+    assert (run / "summary.json").read_bytes() == (finished / "summary.json").read_bytes()
+    assert "Left out" not in write_report(run).read_text()
+    iape.train(tiny(), run)
+    assert_same_run(run, finished)
+    assert read_json(run / "config.json") == read_json(finished / "config.json")
+
+
+def test_results_and_their_weights_stay_and_steps_can_fall_to_the_newest_checkpoint(run):
+    with pytest.raises(KeyError):
+        iape.train(tiny(steps="640k"), run, callback=stop_at(1280))
+    assert checkpoints.steps(run) == [1280, 1024, 640]
+    with pytest.raises(iape.InputError, match="its results are from step 640"):
+        iape.train(tiny(), run)
+    assert iape.train(tiny(steps=1280), run)["steps"] == 1280
+    assert checkpoints.steps(run) == [1280, 1024]
+    assert read_json(run / "config.json")["extensions"] == [
+        {"at": 640, "steps_before": 640},
+        {"at": 1280, "steps_before": 640_000},
+    ]
+
+
+def test_what_is_only_recorded_may_change(run, finished):
+    summary = iape.train(
+        tiny(checkpoint_every=64, log_every=64, episodes=2, validation_levels=3), run
+    )
+    assert (summary["test"]["episodes"], summary["validation"]["episodes"]) == (10, 6)
+    assert logs.read_rows(run) == logs.read_rows(finished)
+    assert read_json(run / "config.json")["checkpoint_every"] == 64
+
+
+@pytest.mark.parametrize("name", ["episodes.csv", "policies.csv", "config.json", "curve.png"])
+def test_the_same_command_repairs_what_is_missing(run, finished, name):
+    (run / name).unlink()
+    iape.train(tiny(), run)
+    assert (run / name).read_bytes() == (finished / name).read_bytes()
+
+
+def test_without_locks_a_dead_run_blocks_nothing(run, monkeypatch, capsys):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", unsupported)
+    (run / ".lock").write_text("12345\nanother-host\n")
+    assert iape.train(tiny(steps=768), run)["steps"] == 768
+    assert write_report(run).exists()
+    assert "has no locks" in capsys.readouterr().err
+
+
+def test_the_callback_gets_each_row_and_the_bar_says_what_it_waits_for(tmp_path, capsys):
+    rows = []
+    summary = iape.train(tiny(validation_levels=3), tmp_path, callback=rows.append)
+    assert rows == logs.read_rows(tmp_path)
+    assert "validation_return" in rows[-1]
+    assert rows[-1]["validation_return"] == summary["validation"]["mean_return"]
+    levels = [
+        row["level"] for row in read_csv(tmp_path / "episodes.csv") if row["split"] == "validation"
+    ]
+    assert levels == ["1900000000", "1900000001", "1900000002"]
+    printed = capsys.readouterr().err
+    assert "Compiling:" in printed
+    assert "Evaluating:" in printed
+
+
+def test_other_evaluations_leave_the_runs_own_results(run, finished, tmp_path):
+    own = {row["level"]: row["return"] for row in read_csv(run / "episodes.csv")}
+    evaluate.main([str(run), "--levels", "3", "77", "1", "--out", str(tmp_path / "chosen")])
+    rows = read_csv(tmp_path / "chosen/episodes.csv")
+    assert [row["level"] for row in rows] == ["3", "77", "1"]
+    assert (rows[0]["return"], rows[2]["return"]) == (own["3"], own["1"])
+    assert iape.evaluate(run, test_start="1k", test_levels=7)["test"]["episodes"] == 7
+    assert iape.evaluate(run, env_options={"horizon": 3})["test"]["mean_length"] == 3
+    iape.evaluate(run, greedy=True, episodes=4)
+    returns = [
+        row["return"] for row in read_csv(run / "evaluations/bandit-greedy-step640/episodes.csv")
+    ]
+    assert returns == np.repeat(returns[::4], 4).tolist()
+    assert len(list(run.glob("evaluations/*"))) == 3
+    assert_same_run(run, finished)
+    for wrong, message in (
+        ({"test_start": 3}, "overlap"),
+        ({"mode": "hard"}, "does not apply"),
+        ({"levels": [-1]}, "at least 0"),
+    ):
+        with pytest.raises(iape.InputError, match=message):
+            iape.evaluate(run, **wrong)
+
+
+def test_a_run_starts_from_anothers_weights_and_records_it(run, tmp_path):
+    settings = tiny(init_from=run, train_start=50, test_start=3, loss="ppo", steps=64, seed=1)
+    summary = iape.train(settings, tmp_path / "warm")
+    source = checkpoints.newest(run).variables()
+    assert "3 of the test levels were open to training" in summary["notes"][-1]
+    record = read_json(tmp_path / "warm/config.json")["initial_weights"]
+    assert (record["folder"], record["step"]) == (str(run), 640)
+    shutil.rmtree(tmp_path / "warm/checkpoints/64")
+    assert_trees_close(checkpoints.newest(tmp_path / "warm").variables(), source)
+    with pytest.raises(iape.InputError, match=r"do not fit: .* \(that run has --heads 2\)"):
+        iape.train(tiny(init_from=run, heads=3), tmp_path / "unfit")
+    assert not (tmp_path / "unfit").exists()
+    shutil.rmtree(run)
+    assert iape.train(settings, tmp_path / "warm") == summary
+
+
+def test_leep_is_evaluated_with_the_link(tmp_path):
+    settings = tiny(loss="leep", steps=256, learning_rate=0.1, bandit_horizon=1, shared_layer=False)
+    iape.train(settings, tmp_path)
+    agent = iape.load_agent(tmp_path)
+    inputs = Inputs(np.float32([[1, 0]]), np.zeros(1, int), np.ones(1, bool))
+    logits = agent.network.step(agent.variables, agent.start().memory, inputs)[1].logits[0]
+    link, consensus = (
+        np.exp(policy(logits)) for policy in (iape.ensemble.link, iape.ensemble.consensus)
+    )
+    assert np.abs(link - consensus).max() > 0.01
+    for folder in (tmp_path, tmp_path / "again"):
+        row = read_csv(folder / "policies.csv")[0]
+        assert [float(row[f"p{action}"]) for action in range(4)] == pytest.approx(link, abs=1e-4)
+        iape.evaluate(tmp_path, out=tmp_path / "again")
+
+
+def test_levels_that_training_never_played_are_counted(tmp_path):
+    notes = iape.train(tiny(train_levels=1000, steps=64, test_start="1900M"), tmp_path)["notes"]
+    assert "training never played 992 of the 1000 levels" in notes[0]
+    assert "meant for validation" in notes[1]
+    assert "992 of the 1000" in write_report(tmp_path).read_text()

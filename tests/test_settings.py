@@ -1,19 +1,21 @@
 """Flags as people type them, and bad input."""
 
 import dataclasses
+import pickle
 
 import pytest
-from helpers import tiny
+from helpers import ROOT, build, one_device, tiny
 
 import iape
+from iape.config import cli
+from iape.config.fields import FIELDS, nested
 from iape.experiments import evaluate, report, study, theory, train
-from iape.runs import cli
-from iape.runs.experiment import build
+from iape.runs import memory
+from iape.runs.chunks import next_stop
 
 
 def typed(line):
-    given = cli.parse_run(train.Flags(**cli.shown_defaults()), line.split())[1]
-    return iape.make_settings(**given)
+    return iape.make_settings(**nested(cli.single(cli.parse_run(train.Flags, line.split())[1])))
 
 
 @pytest.mark.parametrize(
@@ -70,10 +72,9 @@ def test_a_presets_sizes_follow_the_flags():
     ("line", "message"),
     [
         ("--env procgen:coinrn", "did you mean coinrun"),
-        ("--env maze", "did you mean procgen:maze"),
+        ("--env ninja", "did you mean procgen:ninja"),
         ("--env gym:cartpole-v1", "did you mean CartPole-v1"),
         ("--env gym:Pendulum-v1", "not discrete"),
-        ("--env gym:Blackjack-v1", "not one array"),
         ("--env procgen:coinrun --mode extreme", "--mode 'extreme' is unknown"),
         ("--env procgen:maze --observation tiles", "--observation tiles does not apply"),
         ("--env bandit --method l2-cutout", "needs uint8 pictures"),
@@ -94,6 +95,26 @@ def test_a_presets_sizes_follow_the_flags():
         ("--test-start 499", "overlap the test levels 499-998"),
         ("--test-start 2147483600", "passes the last level"),
         ("--preset paper --num-envs 1M", "GB of memory: lower --num-envs"),
+        ("--max-episode-steps 1e10", "must be at most 2,147,483,647"),
+        ("--env bandit --bandit-horizon 1e10", "must be at most 2,147,483,647"),
+        ("--env bandit --bandit-actions 1e9", "must be at most 100,000"),
+        ("--memory-units 100000", "GB of memory: lower --memory-units"),
+        ("--learning-rate 1e99", "must be at most"),
+        ("--steps 1k 2k", "takes one value"),
+        ("--validation-levels 5 --validation-start 3", "overlap the validation levels 3-7"),
+        ("--env.windw 5", "did you mean window"),
+        ("--env.window five", "--env.window five is not a number"),
+        ("--mode easy --env.mode hard", "--env.mode hard contradicts --mode easy"),
+        ("--loss.beta 1", "--loss iape has no options"),
+        ("--los.beta 1", "did you mean loss"),
+        ("--env gym:FrozenLake-v1 --env.is_slipery false", "did you mean is_slippery"),
+        ("--env gym:FrozenLake-v1 --env.is_slippery maybe", "neither true nor false"),
+        ("--env gym:FrozenLake-v1 --env.map_name 5x5", "does not take"),
+        ("--env gym:CartPole-v1 --method novelty", "names no places"),
+        ("--method infinite --sampler plr", "cannot be unbounded"),
+        ("--sampler plr --sampler.rho 2", "must be from 0 to 1"),
+        ("--preset procgen --observation tiles --loss iape", "add --no-shuffle-steps"),
+        ("--env bandit --init-from nowhere", "is not a run's folder"),
         ("--platform tpu", "--platform tpu was asked for"),
         ("--process-id 1", "need --coordinator"),
     ],
@@ -134,3 +155,100 @@ def test_help(module, flag, capsys):
         module.main(["--help"])
     assert stop.value.code == 0
     assert flag in capsys.readouterr().out
+
+
+def test_help_shows_the_options_of_the_parts_and_how_to_name_a_gymnasium_package(capsys):
+    with pytest.raises(SystemExit):
+        train.main(["--loss", f"{ROOT}/examples/adversary.py:loss", "--help"])
+    text = capsys.readouterr().out
+    assert all(word in text for word in ("gym:MODULE:ID", "--loss.beta", "--env.window"))
+
+
+def test_every_count_has_a_limit():
+    counts = [name for name, field in FIELDS.items() if field.type in (int, int | None)]
+    assert len(counts) > 20
+    for name in counts:
+        with pytest.raises(iape.InputError, match=f"--{name.replace('_', '-')} 1e30 must be"):
+            iape.make_settings(**{name: "1e30"})
+
+
+@pytest.mark.parametrize("where", ["memory.max", "job/memory.max", "SLURM_MEM_PER_NODE"])
+def test_a_containers_or_a_jobs_limit_counts(where, tmp_path, monkeypatch):
+    (tmp_path / "job/step").mkdir(parents=True)
+    (tmp_path / "own").write_text("0::/job/step\n")
+    (tmp_path / "job/step/memory.max").write_text("max\n")
+    monkeypatch.setattr(memory, "CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
+    experiment = build(tiny(env="coinrun", observation="pixels", mode="hard"))
+    memory.check_memory(experiment, one_device())
+    if where.isupper():
+        monkeypatch.setenv(where, "300")
+    else:
+        (tmp_path / where).write_text("300000000\n")
+    with pytest.raises(iape.InputError, match=r"images and levels, but there is 0\.3 GB"):
+        memory.check_memory(experiment, one_device())
+
+
+def test_a_label_is_what_runs_however_the_settings_were_made():
+    assert (iape.Settings(method="iape").heads, iape.Settings().heads) == (10, 1)
+    assert iape.Settings(preset="quick", env="bandit").memory_units == 64
+    assert dataclasses.replace(iape.make_settings(), method="base") == iape.make_settings(
+        method="base"
+    )
+    assert dataclasses.replace(iape.make_settings(), env="bandit") == iape.make_settings(
+        env="bandit"
+    )
+    assert dataclasses.replace(iape.make_settings(heads=3), method="base").heads == 3
+
+
+def test_settings_are_still_a_plain_frozen_dataclass():
+    settings = iape.make_settings(preset="paper", rollout=32)
+    longer = dataclasses.replace(settings, rollout=64)
+    assert (longer.rollout, longer.n) == (64, 32)
+    assert (
+        iape.Settings(**vars(longer)) == iape.make_settings(**dataclasses.asdict(longer)) == longer
+    )
+    assert len({settings, longer, pickle.loads(pickle.dumps(longer))}) == 2
+
+
+def test_an_option_may_be_another_name_for_a_released_flag():
+    assert typed("--env bandit --env.horizon 5") == typed("--env bandit --bandit-horizon 5")
+    assert typed("--loss ppo --loss.ppo-clip 0.1") == typed("--loss ppo --ppo-clip 0.1")
+
+
+@pytest.mark.parametrize("steps", [20_480, 1_000_000, 64_000_000])
+def test_a_curve_has_ten_points_at_any_length(steps):
+    settings, stops = iape.make_settings(steps=steps), [0]
+    while stops[-1] < settings.iterations:
+        stops.append(next_stop(settings, stops[-1], settings.curve_every))
+    assert len(stops) - 1 == 10
+
+
+def test_the_procgen_preset_is_the_standard_protocol():
+    expected = {
+        **{
+            "method": "ppo",
+            "loss": "ppo",
+            "heads": 1,
+            "l2": 0,
+            "mode": "easy",
+            "train_levels": 200,
+        },
+        **{"steps": 25_000_000, "encoder": "impala", "memory": "none", "norm": "none"},
+        **{"num_envs": 64, "rollout": 256, "passes": 3, "minibatch": 8, "shuffle_steps": True},
+        **{"learning_rate": 5e-4, "adam_epsilon": 1e-5, "anneal": False, "gamma": 0.999},
+        **{"gae_lambda": 0.95, "ppo_clip": 0.2, "entropy_weight": 0.01, "max_grad_norm": 0.5},
+        **{"value_weight": 0.25, "value_clip": 0.2, "scale_rewards": True, "reward_scale": 1},
+    }
+    experiment = build(typed("--preset procgen --env maze"))
+    assert {name: getattr(experiment.settings, name) for name in expected} == expected
+    assert (experiment.env.spec.shape, experiment.env.num_actions) == ((64, 64, 3), 15)
+
+
+def test_paper_scales_nothing_and_quick_scales_what_it_does_not_know():
+    def scales(**given):
+        settings = iape.make_settings(**given)
+        return settings.scale_observations, settings.scale_rewards
+
+    assert scales(env="gym:CartPole-v1") == scales(env="mine.py:Mine") == (True, True)
+    assert scales(env="gym:CartPole-v1", preset="paper") == scales(env="bandit") == (False, False)

@@ -7,9 +7,10 @@ from PIL import Image
 
 import iape
 from iape.experiments import evaluate, study
-from iape.runs import checkpoints, logs
-from iape.runs.cells import make_cells
-from iape.runs.files import read_csv
+from iape.storage import checkpoints, logs
+from iape.storage.files import read_csv
+from iape.storage.locks import locked
+from iape.studies.cells import make_cells
 
 NOT_FINITE = "def loss(outputs, trajectory, settings): return outputs.values.sum() / 0"
 
@@ -53,7 +54,7 @@ def test_a_study_survives_a_failed_cell_and_skips_finished_ones(tmp_path, capsys
 
 
 def test_the_grid_leaves_baselines_as_they_are():
-    given = {"heads": ["2,5"], "loss": ["iape", "vtrace"], "train_levels": [50, "1k"], "seed": 7}
+    given = {"heads": ["2,5"], "loss": ["iape", "vtrace"], "train_levels": [50, "1k"], "seed": [7]}
     cells = make_cells(["base,ppo", "iape:shared-layer=false"], 2, given)
     settings = [cell.settings() for cell in cells]
     assert len(cells) == len({cell.name for cell in cells}) == 2 * 2 * (2 + 1 + 4)
@@ -103,3 +104,34 @@ def test_a_pixel_agent_plays_alike_on_procgen_and_can_be_filmed(procgen, tmp_pat
     evaluate.main([str(tmp_path), "--level", "3", "--gif", str(tmp_path / "film.gif")])
     film = Image.open(tmp_path / "film.gif")
     assert (film.size, film.n_frames > 10) == ((256, 256), True)
+
+
+def test_any_setting_or_option_can_be_swept_and_an_option_goes_to_the_parts_that_have_it():
+    mine = f"{ROOT}/examples/adversary.py:loss"
+    given = {"loss": ["iape", mine], "loss.beta": ["0.1", "1e-1", "1"], "gamma": ["0.5", "0.9"]}
+    found = [cell.settings() for cell in make_cells(["iape"], 1, {**given, "steps": ["1,000"]})]
+    assert [(s.loss == mine, float(s.loss_options.get("beta", 0)), s.gamma) for s in found] == [
+        (is_mine, beta, gamma)
+        for is_mine, beta in ((False, 0), (True, 0.1), (True, 1))
+        for gamma in (0.5, 0.9)
+    ]
+    cells = make_cells(["base", "novelty"], 1, {"novelty_bonus": ["1", "2"]})
+    assert [cell.settings().novelty_bonus for cell in cells] == [0, 1, 2]
+
+
+def test_a_study_repairs_its_cells_grows_into_a_sweep_and_says_when_it_is_unfinished(
+    tmp_path, capsys
+):
+    arguments = [*flags(out=tmp_path, seeds=1, steps=64), "--methods", "iape"]
+    assert study.main(arguments) == 0
+    (cell,) = tmp_path.glob("bandit-*")
+    (cell / "config.json").unlink()
+    with locked(cell):
+        assert study.main(arguments) == 1
+    assert "the study is unfinished" in capsys.readouterr().err
+    assert "it has no config.json" in (tmp_path / "report/report.md").read_text()
+    assert study.main(arguments) == 0
+    assert "Left out" not in (tmp_path / "report/report.md").read_text()
+    capsys.readouterr()
+    study.main([*arguments, "--gamma", "0.99", "0.5", "--dry-run"])
+    assert [line.split()[2] for line in capsys.readouterr().out.splitlines()] == ["finished", "to"]

@@ -11,8 +11,8 @@ import iape
 from iape import theory
 from iape.envs import POMDP, Instances, bandit
 from iape.experiments import theory as command
-from iape.runs.bandit_study import run_bandit_study
-from iape.runs.files import read_csv
+from iape.storage.files import read_csv
+from iape.studies.bandit import run_bandit_study
 from iape.theory import History, bound, checks, transitions
 from iape.theory.learner import policy_table
 from iape.theory.trees import Trees
@@ -132,7 +132,7 @@ def test_the_policy_table_is_what_the_agent_does_in_the_environment():
 
 
 def test_the_trap_springs_on_the_real_learner(monkeypatch):
-    monkeypatch.setattr("iape.runs.bandit_study.COMPARED", ("base",))
+    monkeypatch.setattr("iape.studies.bandit.COMPARED", ("base",))
     small = {"bandit_horizon": 3, "memory_units": 16, "learning_rate": 1e-2, "gamma": 0.9}
     rows = run_bandit_study([1], 6, steps=60_000, **small)
     learned, for_set, for_model = np.array([[r["train"], r["test"]] for r in rows]).reshape(3, 6, 2)

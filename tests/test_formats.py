@@ -1,0 +1,154 @@
+"""What earlier releases wrote and computed still holds."""
+
+import importlib.util
+import json
+import shutil
+
+import gymnasium
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict
+from helpers import FIXTURES, assert_trees_close, tiny
+
+import iape
+from iape.config import presets
+from iape.experiments import study, train
+from iape.reporting.report import write_report
+from iape.storage import checkpoints, logs
+from iape.storage.files import read_csv, read_json, write_json
+
+RELEASED = json.loads((FIXTURES / "released_weights.json").read_text())
+SIZES = {"steps": 128, "num_envs": 4, "rollout": 8, "train_levels": 4, "test_levels": 4}
+SIZES |= {"encoder_units": 4, "memory_units": 4, "method": "base"}
+COINRUN = {**SIZES, "encoder_units": 2, "max_episode_steps": 50}
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch):
+    """The user's module, with the folders of format 1 as the working directory."""
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "folders_v1", tmp_path / "old"))
+    gymnasium.registry.pop("OldScreen-v0", None)
+    spec = importlib.util.spec_from_file_location("old_parts", tmp_path / "old/old_parts.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def assert_acts_as_it_did(run, **named):
+    summary, policies = read_json(run / "summary.json"), read_csv(run / "policies.csv")
+    found = iape.evaluate(run, **named)
+    assert {name: found[name] for name in summary} == summary
+    for now, then in zip(read_csv(run / "policies.csv"), policies, strict=True):
+        assert float(now["p0"]) == pytest.approx(float(then["p0"]), abs=1e-5)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_committed_run_evaluates_resumes_and_reports(version, tmp_path):
+    run = shutil.copytree(FIXTURES / f"run_v{version}", tmp_path / "run")
+    rows = logs.read_rows(run)
+    assert read_json(run / "config.json")["format_version"] == version
+    assert_acts_as_it_did(run)
+    settings = {**vars(iape.load_agent(run).settings), "steps": 768}
+    assert iape.train(iape.Settings(**settings), run)["steps"] == 768
+    assert logs.read_rows(run)[:-1] == rows
+    assert "| iape" in write_report(run).read_text()
+
+
+def test_a_resumed_run_of_format_1_ends_as_it_did(tmp_path):
+    run = shutil.copytree(FIXTURES / "run_v1", tmp_path / "run")
+    expected, summary = checkpoints.newest(run).arrays, read_json(run / "summary.json")
+    shutil.rmtree(run / "checkpoints/640")
+    (run / "summary.json").unlink()
+    assert iape.train(tiny(), run) == summary
+    assert_trees_close(checkpoints.newest(run).arrays, expected, 1e-4)
+
+
+def test_an_old_command_finds_its_default_folder_and_keeps_its_preset(old, tmp_path):
+    (run,) = (tmp_path / "old/runs").iterdir()
+    assert iape.make_settings(**COINRUN).optimizer == "muon"
+    assert_acts_as_it_did(run)
+    train.main([f"--{name}={value}" for name, value in {**COINRUN, "steps": 160}.items()])
+    assert list(run.parent.iterdir()) == [run]
+    config = read_json(run / "config.json")
+    assert (config["steps"], config["optimizer"], config["observation"]) == (160, "adam", "tiles")
+    with pytest.raises(iape.InputError, match="--optimizer was adam and is now muon"):
+        iape.train(iape.make_settings(**COINRUN, optimizer="muon"), run)
+
+
+def test_a_preset_can_be_retuned_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    iape.train(tiny(steps=64))
+    monkeypatch.setitem(presets.PRESETS["quick"], "learning_rate", 0.5)
+    iape.train(tiny(steps=128))
+    (run,) = (tmp_path / "runs").iterdir()
+    assert read_json(run / "config.json")["learning_rate"] == 2e-3
+    with pytest.raises(iape.InputError, match=r"--learning-rate was 0\.002 and is now 0\.5"):
+        iape.train(tiny(steps=128, learning_rate=0.5), run)
+
+
+def test_an_old_study_starts_its_other_cells_with_the_old_preset(old, tmp_path, monkeypatch):
+    (run,) = (tmp_path / "old/runs").iterdir()
+    out = run.rename(run.with_name("coinrun-base-train_levels=4-seed0")).parent
+    write_json(
+        out / "study.json", {"format_version": 1, "cells": {p.name: None for p in out.iterdir()}}
+    )
+    started = []
+    monkeypatch.setattr(study.study, "train", lambda settings, *_, **__: started.append(settings))
+    study.main(
+        [
+            *(f"--{k}={v}" for k, v in COINRUN.items()),
+            "--seeds=2",
+            "--evaluate-heads=false",
+            f"--out={out}",
+        ]
+    )
+    assert [(s.seed, s.optimizer, s.observation) for s in started] == [(1, "adam", "tiles")]
+
+
+def test_a_users_loss_resumes_under_its_old_hash(old, tmp_path):
+    longer = {**SIZES, "env": "bandit", "steps": 160}
+    with pytest.raises(iape.InputError, match="has changed"):
+        iape.train(iape.make_settings(**longer), "python_loss", loss=old.pushing(3.0))
+    for _ in range(2):
+        assert (
+            iape.train(iape.make_settings(**longer), "python_loss", loss=old.pushing(2.0))["steps"]
+            == 160
+        )
+    with pytest.raises(iape.InputError, match=r"--loss\.power was 2 and is now 4"):
+        iape.train(
+            iape.make_settings(**longer, loss="old_parts.py:loss", loss_options={"power": 4}),
+            "file_loss",
+        )
+    assert (
+        iape.train(iape.make_settings(**longer, loss="old_parts.py:loss"), "file_loss")["steps"]
+        == 160
+    )
+
+
+def test_uint8_keeps_its_old_scale_and_its_old_reading(old, tmp_path):
+    run = tmp_path / "old/uint8"
+    assert_acts_as_it_did(run)
+    assert iape.envs.make("gym:OldScreen-v0").spec.picture == (8, 8, 2)
+    iape.train(iape.make_settings(**{**SIZES, "steps": 160}, env="gym:OldScreen-v0"), run)
+    agent = iape.load_agent(run)
+    assert (agent.steps, agent.network.spec.picture, set(agent.variables)) == (
+        160,
+        None,
+        {"params"},
+    )
+
+
+def test_checkpoints_that_were_written_under_brackets_load_after_all(old, tmp_path):
+    assert_acts_as_it_did(tmp_path / "old/brackets")
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_the_weights_after_a_few_updates_are_the_releases(name):
+    loop = iape.make_loop(iape.make_settings(**RELEASED[name]["settings"]))
+    state = jax.jit(lambda key: loop.chunk(loop.init(key), 3)[0])(jax.random.PRNGKey(0))
+    arrays = sorted(flatten_dict(state.progress.learner.variables).items())
+    weights = np.concatenate([np.ravel(array) for _, array in arrays])
+    np.testing.assert_allclose(
+        weights[:: -(-len(weights) // 60)], RELEASED[name]["weights"], atol=2e-5
+    )
