@@ -6,7 +6,10 @@ Whole arrays know nothing of devices, so a checkpoint loads on any number of the
 import errno
 import hashlib
 import os
+import pickle
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,8 +57,8 @@ def save(folder: Path, step: int, state: Any, keep: int, spared: int | None = No
     partial = root / f".{step}.partial"
     try:
         shutil.rmtree(partial, ignore_errors=True)
-        with _staged() as stage, _checkpointer() as checkpointer:
-            checkpointer.save(stage, {**arrays, DIGEST: _digest(arrays)})
+        with _staged() as stage:
+            _write(stage, {**arrays, DIGEST: _digest(arrays)})
             _copy(stage, partial, sync=True)
         with _staged() as stage:
             _restore(partial, stage)
@@ -96,6 +99,23 @@ def newest(folder: Path) -> Checkpoint:
                 cause = type(error).__name__
         warn(f"the checkpoint at step {step} is corrupt ({cause}); trying the one before")
     raise InputError(f"{folder} has no checkpoint that can be read")
+
+
+def _write(stage: Path, arrays: dict[str, np.ndarray]) -> None:
+    if jax.process_index() == 0:
+        with _checkpointer() as checkpointer:
+            checkpointer.save(stage, arrays)
+        return
+    # Orbax writes NumPy arrays on process 0 alone, which is what a new process takes itself for.
+    done = subprocess.run(
+        [sys.executable, "-m", __name__],
+        input=pickle.dumps((stage, arrays)),
+        env=os.environ | {"JAX_PLATFORMS": "cpu"},
+        capture_output=True,
+        start_new_session=True,  # Out of reach of Ctrl-C.
+    )
+    if done.returncode:
+        raise OSError(done.stderr.decode().strip().rpartition("\n")[2])
 
 
 def _restore(path: Path, stage: Path) -> dict[str, np.ndarray]:
@@ -163,3 +183,7 @@ def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
         digest.update(array.tobytes())
     return np.frombuffer(digest.digest(), np.uint8)
+
+
+if __name__ == "__main__":
+    _write(*pickle.load(sys.stdin.buffer))
