@@ -33,7 +33,7 @@ class CoinRun(Game):
     quick: ClassVar = {
         **Game.quick,
         **{"observation": "centred", "gamma": 0.995, "muon_rate": 0.01},
-        **{"encoder_layers": 2, "memory_units": 32, "skip": True},
+        **{"memory_units": 32, "skip": True},
     }
 
     def start(self, level: Array) -> State:
@@ -56,6 +56,11 @@ class CoinRun(Game):
         planes, motion = view(state.game, self.window)
         look = tiles.look_parts(state.game.level.look) if self.look else []
         return planes, views.as_vector(motion + look)
+
+    @staticmethod
+    def as_quick_sees(observation: Array) -> Array:
+        is_grid = observation.ndim == 1 and observation.size > tiles.GRID_SIZE + 3
+        return tiles.centred_from_grid(observation) if is_grid else observation
 
     def drawn_player(self, observation: np.ndarray) -> tuple[float, float, float, float]:
         assert self.spec.picture is not None

@@ -120,6 +120,11 @@ class Game(Environment):
         """How many outputs of the Twister the level took."""
         return state.level.outputs
 
+    @staticmethod
+    def as_quick_sees(observation: Array) -> Array:
+        """For programs of iape 0.1.0, which give a `quick` agent the game's default observation."""
+        return observation
+
     @classmethod
     def facts(cls, mode: str) -> Facts:
         name, known = cls.__name__.lower(), cls.modes.get(mode)
