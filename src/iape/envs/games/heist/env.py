@@ -39,8 +39,8 @@ class Heist(Game):
     option_defaults: ClassVar = {"window": 5}
     quick: ClassVar = {
         **Game.quick,
-        **{"observation": "centred", "gamma": 0.97, "muon_rate": 0.01, "entropy_weight": 0.03},
-        **{"steps": 6_000_000, "skip": True},
+        **{"observation": "centred", "gamma": 0.98, "entropy_weight": 0.007, "minibatch": 32},
+        **{"steps": 6_000_000, "encoder_layers": 2, "memory_units": 32, "skip": True},
     }
 
     def start(self, level: Array) -> State:
