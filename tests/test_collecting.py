@@ -268,7 +268,7 @@ def test_the_policy_that_is_named_collects_the_data(given, expected):
 
 
 def test_the_gradient_is_clipped_before_adam_sees_it():
-    optimizer, weights = build(tiny(max_grad_norm=0.25)).trainer.learner.optimizer, np.zeros(2)
+    optimizer, weights = build(tiny(max_grad_norm=0.25)).trainer.learner.optimizer, np.zeros(2, "f")
     _, state = optimizer.update(np.array([30.0, 40.0]), optimizer.init(weights), weights)
     assert_trees_close(optax.tree.get(state, "mu"), 0.1 * np.array([0.15, 0.2]), 1e-6)
 

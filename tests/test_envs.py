@@ -40,7 +40,7 @@ def test_a_batch_plays_whole_episodes_of_its_levels_with_no_step_between(name, r
     observations, current = batch.reset()
     assert (observations.shape, observations.dtype) == ((4, *env.spec.shape), env.spec.dtype)
     choices = [*range(env.num_actions), *([7, 8] * 8 if env.num_actions == 15 else [])]
-    actions = random.choice(choices, (400, 4)).astype(np.int32)
+    actions = random.choice(choices, (1000 if name == "miner" else 400, 4)).astype(np.int32)
     outcomes = [batch.step(row) for row in actions]
     seen = set()
     for game in range(4):

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import shutil
 
 import gymnasium
@@ -143,7 +144,13 @@ def test_checkpoints_that_were_written_under_brackets_load_after_all(old, tmp_pa
     assert_acts_as_it_did(tmp_path / "old/brackets")
 
 
-@pytest.mark.parametrize("name", RELEASED)
+def is_checked(name):
+    """The bandit covers each method, and the cases that are left out take minutes."""
+    usual = name.startswith("bandit") or name in ("coinrun-l2-cutout", "pixels-small")
+    return usual or "IAPE_ALL_WEIGHTS" in os.environ
+
+
+@pytest.mark.parametrize("name", list(filter(is_checked, RELEASED)))
 def test_the_weights_after_a_few_updates_are_the_releases(name):
     loop = iape.make_loop(iape.make_settings(**RELEASED[name]["settings"]))
     state = jax.jit(lambda key: loop.chunk(loop.init(key), 3)[0])(jax.random.PRNGKey(0))

@@ -60,9 +60,9 @@ def test_flags_held_as_uint8_and_rewards_of_1000_are_learnt_and_reported_as_they
     summary = iape.train(iape.make_settings(env=env, **LEARNING), tmp_path)
     assert 4500 < summary["test"]["mean_return"] <= 5000
     variables = checkpoints.newest(tmp_path).variables()
-    assert variables["observation_scaling"]["entries"]["mean"] == pytest.approx(
-        [0.25] * 4, abs=0.06
-    )
+    lamps = [np.random.default_rng(level).integers(4, size=5) for level in range(32)]
+    means = variables["observation_scaling"]["entries"]["mean"]
+    assert means == pytest.approx(np.bincount(np.ravel(lamps)) / 160, abs=0.02)
     assert variables["reward_scaling"]["variance"] > 500**2
     assert iape.evaluate(tmp_path) == summary
 

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 import pytest
 from helpers import ROOT, build, flags, run_python, tiny
-from probes import Countdown, Recall
+from probes import Recall
 
 import iape
 from iape.config import cli
@@ -116,8 +116,12 @@ def test_objects_in_python_with_every_hook(tmp_path):
     assert (config["env"], config["optimizer"]) == ("<python>:Recall", "adam")
     assert iape.evaluate(tmp_path, env=Recall(), encoder=Normed, loss=loss) == summary
     assert iape.train(settings, tmp_path, env=Recall(), encoder=Normed(), loss=loss) == summary
+
+    class Unwinnable(Recall):
+        success_return = 2.0
+
     with pytest.raises(iape.InputError, match="different run"):
-        iape.train(settings, tmp_path, env=Countdown(), encoder=Normed(), loss=loss)
+        iape.train(settings, tmp_path, env=Unwinnable(), encoder=Normed(), loss=loss)
 
 
 def test_the_adversarys_gradient_reaches_the_belief_turned_round():
