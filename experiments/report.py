@@ -19,11 +19,13 @@ class Flags:
     """A study's folder, any folder of runs, or one run."""
     reference: str = "base"
     """The method that the others are compared with."""
+    rename: tuple[str, ...] = ()
+    """Names for the rows, each as 'LABEL=NAME'."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     flags = cli.parse(Flags, arguments)
-    print(f"Report: {write_report(local_path('DIR', flags.dir), flags.reference)}")
+    print(f"Report: {write_report(local_path('DIR', flags.dir), flags.reference, flags.rename)}")
 
 
 if __name__ == "__main__":

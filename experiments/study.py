@@ -1,5 +1,6 @@
 """Trains several methods on several seeds, and writes the report."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any
 from iape.config import cli
 from iape.config.presets import METHODS
 from iape.errors import InputError, choose, warn
+from iape.reporting.renaming import check_form
 from iape.reporting.report import write_report
 from iape.storage.files import local_path
-from iape.studies import cells, study
+from iape.studies import cells, study, workers
 from iape.values import read_count
 
 ALIASES = {"--method": "--methods", "--losses": "--loss", "--envs": "--env"}
@@ -29,6 +31,10 @@ class Flags(cli.RunFlags):
     """How many seeds, counted up from --seed."""
     reference: str = "base"
     """The method that the report compares the others with."""
+    rename: tuple[str, ...] = ()
+    """Names for the report's rows, each as 'LABEL=NAME'."""
+    workers: cli.Number | None = None
+    """How many cells run side by side; by default, one for each core or GPU."""
     out: Path = Path("runs/study")
     """The study's folder."""
     cell: cli.Number | None = None
@@ -45,7 +51,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if index is not None and index >= len(grid):
         raise InputError(f"--cell {index} is past the last cell, {len(grid) - 1}")
     options: dict[str, Any] = {"platform": flags.platform, "images": flags.images}
-    grid, refused = study.place_cells(grid, out, **options)
+    check_form(flags.rename)
+    # A program that calls this may have registered an environment that no worker would know.
+    asked = flags.workers if flags.workers is not None or arguments is None else "1"
+    count = None if asked is None else read_count("--workers", asked, most=workers.MAX_WORKERS)
+    if count != 1:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers need the GPUs.
+    checker = study.Checker(**options)
+    grid, refused = study.place_cells(grid, out, checker)
+    slots = workers.make_slots(count, flags.platform, checker.runs_that_fit)
     chosen = grid if index is None else [grid[index]]
     if flags.dry_run:
         for cell in chosen:
@@ -53,11 +67,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             state = f"cannot run: {refused[cell.name]}" if cell.name in refused else state
             print(f"{grid.index(cell):4}  {cell.name}  {state}")
         return 0
-    unfinished = study.run_cells(grid, chosen, out, **options)
-    if index is None or all(study.is_finished(cell, out) for cell in grid):
-        print(f"Report: {write_report(out, reference)}")
+    unfinished = study.run_cells(grid, chosen, out, slots, **options)
     for name, cause in unfinished.items():
         warn(f"the study is unfinished: {name}: {cause}")
+    if index is None or all(study.is_finished(cell, out) for cell in grid):
+        print(f"Report: {write_report(out, reference, flags.rename)}")
     return 1 if unfinished else 0
 
 

@@ -60,6 +60,19 @@ def quickly(monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
 
+@pytest.fixture
+def figures(monkeypatch):
+    drawn = {}
+    monkeypatch.setattr(
+        "iape.reporting.figures.save", lambda figure, stem: drawn.update({stem.name: figure})
+    )
+    return drawn
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
 def test_the_time_averaged_policy_counts_steps_and_not_episodes():
     sums, lengths = np.array([[[1.0, 0], [0, 3]]]), np.array([[1, 3]])
     assert measurements.time_averaged_policies(sums, lengths).tolist() == [[0.25, 0.75]]
@@ -108,9 +121,10 @@ def test_the_table_by_hand(tmp_path):
         for row in read_csv(tmp_path / "report/heads.csv")
     ]
     assert heads == [[10, 0, 2.5], [1, 11, 3.5], [5.5, 5.5, 3], [5, 5, 2.5]]
-    for name in ("curves", "figure5", "figure6", "gap"):
+    for name in ("curves", "figure5", "figure6"):
         assert (tmp_path / f"report/{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (tmp_path / f"report/{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert not (tmp_path / "report/gap.png").exists()  # It would have a single x value.
 
 
 def test_duplicating_episodes_or_runs_does_not_narrow_an_interval(tmp_path):
@@ -222,19 +236,12 @@ def test_a_new_loss_is_never_its_own_reference_and_another_method_can_be(tmp_pat
     assert table(tmp_path, reference="l2")["base (loss=mine.py:f)"]["test_return_over_base"] == "-5"
 
 
-def test_runs_of_other_lengths_share_no_gap_curve_and_no_score_over_games(
-    tmp_path, quickly, monkeypatch
-):
-    figures = {}
-    monkeypatch.setattr(
-        "iape.reporting.figures.save", lambda figure, stem: figures.update({stem.name: figure})
-    )
+def test_runs_of_other_lengths_share_no_gap_curve_and_no_score_over_games(tmp_path, figures):
     write_run(tmp_path, method="base", env="procgen:maze", steps=4096)
     write_run(tmp_path, [(1, 1)] * 3, method="base", env="procgen:maze", steps=40960)
     write_run(tmp_path, method="base", env="procgen:ninja", steps=40960)
     write_report(tmp_path)
-    labels = [text.get_text() for text in figures["gap-1"].legends[0].get_texts()]
-    assert labels == ["base (steps=4096)", "base (steps=40960)", "Blind play"]
+    assert legend(figures["gap"]) == ["base (steps=4096)", "base (steps=40960)", "Blind play"]
     assert not (tmp_path / "report/games.csv").exists()
 
 
@@ -322,3 +329,66 @@ def test_validation_and_blind_play_have_their_own_names(tmp_path, quickly):
         "5.0",
         "5",
     ]
+
+
+def write_swept(root, validation, test, **given):
+    return write_run(root, [(validation, 1)] * 2, [(test, 1)] * 2, validation_levels=2, **given)
+
+
+def test_each_method_is_chosen_on_validation_levels_and_never_on_test_levels(tmp_path, figures):
+    for method, rate, validation, test in (
+        *(("base", 0.1, 5, 9), ("base", 0.2, 6, 4), ("base", 0.3, 1, 1)),
+        *(("l2", 0.1, 8, 7), ("l2", 0.2, 7, 10)),
+    ):
+        write_swept(tmp_path, validation, test, method=method, learning_rate=rate)
+    # A lucky seed that the other rates lack does not count.
+    write_swept(tmp_path, 99, 9, method="base", learning_rate=0.1, seed=1)
+    rows = table(tmp_path, "best")
+    assert {k: (row["test_return"], row["test_return_over_base"]) for k, row in rows.items()} == {
+        "base (learning-rate=0.2)": ("4", "0"),
+        "l2 (learning-rate=0.1)": ("7", "3"),
+    }
+    text = (tmp_path / "report/report.md").read_text()
+    assert text.index("## Chosen on validation levels") == text.index("##")
+    assert "best of 3, which differ in --learning-rate. They do not all have the same seeds" in text
+    assert len(read_csv(tmp_path / "report/table.csv")) == 5
+    assert legend(figures["curves"]) == [*rows, "Blind play"]
+    sweep = figures["sweep-learning-rate"]
+    assert legend(sweep) == ["base", "l2", "Blind play"]
+    assert [tick.get_text() for tick in sweep.axes[2].get_xticklabels()] == ["0.1", "0.2", "0.3"]
+    assert [list(bars[0].get_ydata()) for bars in sweep.axes[2].containers] == [[9, 4, 1], [7, 10]]
+
+
+@pytest.mark.parametrize(
+    "change", [{"steps": 4096}, {"memory": "none"}, {"novelty_bonus": 1}, {"loss": "vtrace"}]
+)
+def test_another_experiment_is_no_rival_for_the_choice(change, tmp_path, quickly):
+    write_swept(tmp_path, 1, 1, method="base", gamma=0.5)
+    write_swept(tmp_path, 2, 2, method="base", gamma=0.6)
+    write_swept(tmp_path, 3, 3, method="base", gamma=0.6, **change)
+    assert sorted(row["test_return"] for row in table(tmp_path, "best").values()) == ["2", "3"]
+
+
+def test_without_validation_levels_a_sweep_is_drawn_but_nothing_is_chosen(tmp_path, figures):
+    for optimizer in ("adam", "muon"):
+        write_run(tmp_path, method="l2", optimizer=optimizer)
+    assert "Chosen" not in write_report(tmp_path).read_text()
+    assert [len(figures[name].axes) for name in ("sweep-optimizer", "figure6")] == [2, 1]
+
+
+def test_rows_can_be_renamed(tmp_path, figures):
+    write_run(tmp_path, method="base")
+    write_run(tmp_path)
+    rows = table(tmp_path, renames=["base = Plain", "iape (heads=2)=IAPE, M=2"])
+    assert (
+        [*rows, "Blind play"] == legend(figures["curves"]) == ["Plain", "IAPE, M=2", "Blind play"]
+    )
+    assert rows["IAPE, M=2"]["reference"] == "Plain"
+    for word, cause in (
+        ("base", "must be LABEL=NAME"),
+        ("bsae=Plain", r"the rows are: base; iape \(heads=2\)"),
+        ("iape (heads=2)=base", "two rows"),
+    ):
+        with pytest.raises(iape.InputError, match=cause):
+            write_report(tmp_path, renames=[word])
+    assert read_csv(tmp_path / "report/table.csv") == list(rows.values())

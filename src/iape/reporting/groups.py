@@ -51,6 +51,7 @@ class Group:
     records: Mapping[int, Record]
     variant: tuple[str, ...] = ()  # What tells it from its method and from its neighbours.
     usual: tuple[str, ...] = ()  # What its neighbours mostly have, where that is not Table 3's.
+    name: str | None = None  # A user's, in place of the method and the variant.
 
     @property
     def method(self) -> str:
@@ -62,7 +63,8 @@ class Group:
 
     @property
     def label(self) -> str:
-        return f"{self.method} ({', '.join(self.variant)})" if self.variant else self.method
+        name = self.name or self.method
+        return f"{name} ({', '.join(self.variant)})" if self.variant else name
 
     @property
     def first(self) -> Record:
@@ -152,8 +154,8 @@ def labelled(groups: list[Group]) -> list[Group]:
             shown += (
                 [name] if len({a.get(name) for a in agents if a[kind] == own[kind]}) > 1 else []
             )
-        variant = _spell(own | _source(group), shown)
-        found.append(dataclasses.replace(group, variant=variant, usual=_spell(common, unsaid)))
+        variant = () if group.name else spell(own | _source(group), shown)
+        found.append(dataclasses.replace(group, variant=variant, usual=spell(common, unsaid)))
     order = {method: place for place, method in enumerate(METHODS)}
     return sorted(_told_apart(found), key=lambda group: (order[group.method], group.variant))
 
@@ -166,7 +168,7 @@ def _told_apart(groups: list[Group]) -> list[Group]:
         names = sorted(
             {n for twin in twins for n in twin if any(t.get(n) != twin[n] for t in twins)}
         )
-        more = _spell(dict.fromkeys(names) | group.traits, names)
+        more = spell(dict.fromkeys(names) | group.traits, names)
         found.append(dataclasses.replace(group, variant=group.variant + more))
     return found
 
@@ -177,7 +179,7 @@ def _source(group: Group) -> Traits:
     return {"init_from": start + "*" * (len(set(folders)) > 1)}
 
 
-def _spell(traits: Traits, names: list[str]) -> tuple[str, ...]:
+def spell(traits: Traits, names: list[str]) -> tuple[str, ...]:
     return tuple(f"{flag(name)[2:]}={traits[name]}" for name in names)
 
 

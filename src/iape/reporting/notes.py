@@ -7,7 +7,9 @@ from iape.analysis.statistics import MIN_SEEDS
 from iape.config.fields import VALIDATION_START
 from iape.reporting.comparison import References
 from iape.reporting.groups import Group
+from iape.reporting.sweeps import Sweep
 from iape.reporting.tables import Table, markdown_text
+from iape.values import flag
 
 DEFINITIONS = {
     "new_layout_return": "A new layout is a test level whose tiles and objects match those of no "
@@ -22,9 +24,7 @@ DEFINITIONS = {
 def table_notes(
     table: Table, groups: list[Group], others: Mapping[str, References], blind_return: float | None
 ) -> list[str]:
-    notes = []
-    if blind_return is not None:
-        notes.append(f"The best known blind policy gets {blind_return}: judge each return by that.")
+    notes = _about_blind_play(blind_return)
     notes += [text for name, text in DEFINITIONS.items() if name in table.columns]
     if groups[0].usual:
         usual = markdown_text(", ".join(groups[0].usual))
@@ -32,6 +32,29 @@ def table_notes(
     if few := [markdown_text(g.label) for g in groups if len(g.records) < MIN_SEEDS]:
         notes.append(f"Too few seeds for an interval, which needs {MIN_SEEDS}: {', '.join(few)}.")
     return [*notes, *_about_references(table, others), *map(markdown_text, _caveats(groups))]
+
+
+def choice_notes(sweeps: list[Sweep], blind_return: float | None) -> list[str]:
+    notes = [
+        "Each row has its method's highest validation return, which is therefore too hopeful. "
+        "The test return played no part in the choice. Every row that was tried is further down, "
+        "with its notes.",
+        *_about_blind_play(blind_return),
+    ]
+    for sweep in sweeps:
+        if sweep.names and (best := sweep.best):
+            flags = ", ".join(map(flag, sweep.names))
+            note = f"{best.label} is the best of {len(sweep.groups)}, which differ in {flags}."
+            if len({frozenset(group.records) for group in sweep.groups}) > 1:
+                note += " They do not all have the same seeds."
+            notes.append(markdown_text(note))
+    return notes
+
+
+def _about_blind_play(blind_return: float | None) -> list[str]:
+    if blind_return is None:
+        return []
+    return [f"The best known blind policy gets {blind_return}: judge each return by that."]
 
 
 def _about_references(table: Table, others: Mapping[str, References]) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +17,32 @@ from iape.envs.registry import ENV, facts_of
 from iape.errors import choose
 from iape.reporting import comparison, figures, study_figures, tables
 from iape.reporting.groups import Condition, Conditions, Group, make_groups
-from iape.reporting.notes import table_notes
+from iape.reporting.notes import choice_notes, table_notes
 from iape.reporting.records import Record, read_records
+from iape.reporting.renaming import renamed
 from iape.reporting.suites import make_suites
+from iape.reporting.sweeps import Sweep, chosen, find_sweeps
 from iape.reporting.tables import Table, markdown_text
-from iape.storage.files import write_csv, write_text, writing
+from iape.storage.files import safe_name, write_csv, write_text, writing
 from iape.storage.locks import locked
+from iape.values import flag
 
 INTRODUCTION = (
     "Each figure is taken seed by seed, and shown as the mean over seeds ± its 95% interval "
     "(Student's t). Read the test return first: an agent that learns less also has a smaller gap."
 )
 BOXES = "Boxes and bars span the quartiles over levels, and whiskers the 5th to 95th percentiles."
-OWN_FILES = r"(curves|figure[56]|gap)(-\d+)?\.(png|pdf)|(table|heads|games|runs)\.(csv|tex)"
+CURVES = "Learning curves. Bands, or bars for the last point, are 95% intervals over seeds."
+OWN_FILES = (
+    r"(curves|figure[56]|gap|sweep-.*)(-\d+)?\.(png|pdf)|(best|table|heads|games|runs)\.(csv|tex)"
+)
 
 
-def write_report(root: Path, reference: str = "base") -> Path:
+def write_report(root: Path, reference: str = "base", renames: Sequence[str] = ()) -> Path:
     baseline = choose("--reference", reference, METHODS)
     records, left_out = read_records(root)
     conditions, repeats = make_groups(records)
-    target = root / "report"
+    conditions, target = renamed(conditions, renames), root / "report"
     with locked(target, wait=True), writing(target):
         Report(target, conditions, baseline).write(left_out | repeats)
     return target / "report.md"
@@ -47,7 +54,8 @@ class Report:
         self._groups = [group for groups in conditions.values() for group in groups]
         self._styles = study_figures.make_styles(self._groups)
         self._blocks = ["# Report"]
-        self._tables: dict[str, list[Table]] = {"table": [], "heads": [], "games": []}
+        self._tables: dict[str, list[Table]] = defaultdict(list)
+        self._sweeps = {condition: find_sweeps(groups) for condition, groups in conditions.items()}
 
     def write(self, left_out: dict[str, str]) -> None:
         conditions = self._conditions
@@ -60,6 +68,8 @@ class Report:
                 "**These runs have different test levels.** Each set has its own table, and no "
                 "figure is compared across them."
             )
+        for condition, sweeps in self._sweeps.items():
+            self._add_choice(condition, sweeps)
         if left_out:
             lines = (f"- {markdown_text(f'{name}: {why}')}" for name, why in left_out.items())
             self._blocks += ["## Left out", "\n".join(lines)]
@@ -68,25 +78,43 @@ class Report:
             self._add_condition(condition, groups, f"-{number}" if len(conditions) > 1 else "")
         self._add_gaps()
         for name, found in self._tables.items():
-            if found:
-                rows = (row for table in found for row in tables.csv_rows(table))
-                write_csv(self._target / f"{name}.csv", rows)
-                write_text(self._target / f"{name}.tex", "\n".join(map(tables.latex, found)))
+            rows = (row for table in found for row in tables.csv_rows(table))
+            write_csv(self._target / f"{name}.csv", rows)
+            write_text(self._target / f"{name}.tex", "\n".join(map(tables.latex, found)))
         if runs := [_run_row(g, record) for g in self._groups for record in g.records.values()]:
             write_csv(self._target / "runs.csv", runs)
         write_text(self._target / "report.md", "\n\n".join(self._blocks) + "\n")
 
-    def _add_condition(self, condition: Condition, groups: list[Group], ending: str) -> None:
-        title, blind = f"{_game(condition)}: {_levels(condition)}", _blind(condition)
+    def _add_choice(self, condition: Condition, sweeps: list[Sweep]) -> None:
+        if best := chosen(sweeps):
+            table, _ = self._compare(condition, best)
+            self._blocks.append(f"## Chosen on validation levels: {markdown_text(table.title)}")
+            self._add_table("best", table)
+            self._add_notes(choice_notes(sweeps, _blind(condition)))
+
+    def _compare(
+        self, condition: Condition, groups: list[Group]
+    ) -> tuple[Table, dict[str, comparison.References]]:
         others = {g.label: comparison.references(g, groups, self._baseline) for g in groups}
         rows = {group.label: comparison.measure(group, others[group.label]) for group in groups}
         named = {label: own.baseline.label for label, own in others.items() if own.baseline}
-        table = Table(title, rows, baseline=self._baseline, references=named)
+        title = f"{_game(condition)}: {_levels(condition)}"
+        return Table(title, rows, baseline=self._baseline, references=named), others
+
+    def _add_condition(self, condition: Condition, groups: list[Group], ending: str) -> None:
+        table, others = self._compare(condition, groups)
+        title, blind, sweeps = table.title, _blind(condition), self._sweeps[condition]
         self._blocks.append(f"## {markdown_text(title)}")
         self._add_table("table", table)
-        self._blocks.append("\n".join(f"- {n}" for n in table_notes(table, groups, others, blind)))
+        self._add_notes(table_notes(table, groups, others, blind))
+        for name in dict.fromkeys(name for sweep in sweeps for name in sweep.names):
+            if lines := [line for sweep in sweeps for line in sweep.lines(name)]:
+                figure = study_figures.return_against(name, lines, self._styles, blind)
+                caption = markdown_text(f"The return against {flag(name)}, with 95% intervals.")
+                self._add_figure(safe_name(f"sweep-{flag(name)[2:]}{ending}"), caption, figure)
+        groups = chosen(sweeps) or groups  # The rest would only crowd the figures.
         curves = study_figures.learning_curves(groups, self._styles, blind)
-        self._add_figure(f"curves{ending}", "Learning curves, with 95% bands over seeds.", curves)
+        self._add_figure(f"curves{ending}", CURVES, curves)
         for number, split in ((5, "train"), (6, "test")):
             figure = study_figures.distributions(groups, self._styles, split, self._baseline)
             self._add_figure(
@@ -105,6 +133,7 @@ class Report:
         families: dict[Condition, dict[int, list[Group]]] = defaultdict(dict)
         for condition, groups in self._conditions.items():
             families[condition._replace(train_levels=0)][condition.train_levels] = groups
+        families = {family: by_count for family, by_count in families.items() if len(by_count) > 1}
         if families:
             self._blocks.append("## The gap against the number of training levels")
         for number, (family, by_count) in enumerate(families.items(), 1):
@@ -125,6 +154,9 @@ class Report:
                 f"seeds. The interquartile mean's needs {statistics.MIN_SEEDS_FOR_IQM}: with "
                 "fewer, none holds."
             )
+
+    def _add_notes(self, notes: list[str]) -> None:
+        self._blocks.append("\n".join(f"- {note}" for note in notes))
 
     def _add_table(self, name: str, table: Table) -> None:
         self._tables[name].append(table)

@@ -1,5 +1,6 @@
 """A study's figures. A method has one colour everywhere; its variants differ in line and mark."""
 
+import dataclasses
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
@@ -22,11 +23,13 @@ from iape.reporting.figures import (
     label_steps,
     panels,
 )
-from iape.reporting.groups import Group, labelled
+from iape.reporting.groups import Group, labelled, spell
+from iape.values import flag
 
 LINES = ("-", "--", ":", "-.")
 MARKS = "os^Dv<>P"
 TICK_WIDTH, LEGEND_CHARACTERS_AN_INCH = 32, 11
+MAX_BANDS = 3  # More would hide the curves.
 Styles = Mapping[str, dict[str, Any]]
 
 
@@ -47,19 +50,23 @@ def make_styles(groups: list[Group]) -> Styles:
 
 
 def learning_curves(groups: list[Group], styles: Styles, blind_return: float | None) -> Figure:
-    played = {split for g in groups for record in g.records.values() for split in record.played}
-    splits = [split for split in SPLIT_NAMES if split in played]
+    splits = _splits(groups)
     figure, axes = panels(len(splits), sharey=True)
     for panel, split in zip(axes, splits, strict=True):
-        for group in groups:
+        for place, group in enumerate(groups, 1):
             points = defaultdict(list)
             for row in (row for record in group.records.values() for row in record.curve):
                 if f"{split}_return" in row:
                     points[row["step"]].append(row[f"{split}_return"])
             steps, style = sorted(points), styles[group.key]
-            means, lows, highs = _columns([over_seeds(points[step]) for step in steps])
+            estimates = [over_seeds(points[step]) for step in steps]
+            means, lows, highs = _columns(estimates)
             panel.plot(steps, means, **style)
-            panel.fill_between(steps, lows, highs, color=style["color"], alpha=0.08, linewidth=0)
+            if len(groups) <= MAX_BANDS:
+                panel.fill_between(steps, lows, highs, color=style["color"], alpha=0.12, lw=0)
+            elif steps and not np.isnan(lows[-1]):
+                beside = steps[-1] * (1.02 + 0.15 * place / len(groups))
+                _with_bars(panel, [beside], estimates[-1:], style)
         draw_blind(panel, blind_return)
         label_steps(panel)
         panel.set(title=SPLIT_NAMES[split], ylabel="Mean return")
@@ -68,15 +75,24 @@ def learning_curves(groups: list[Group], styles: Styles, blind_return: float | N
 
 def distributions(groups: list[Group], styles: Styles, split: str, baseline: str) -> Figure:
     """The paper's Figure 5 (train) or 6 (test): the levels of all seeds, pooled."""
-    figure, (times, divergences, policies) = panels(3, width_ratios=(2, 2, 4))
-    figure.suptitle(SPLIT_NAMES[split])
     pairs = [(group, comparison.references(group, groups, baseline)) for group in groups]
-    _boxes(times, groups, styles, [comparison.time_differences(*pair, split) for pair in pairs])
-    times.set(title=f"a) Time to reward, less {baseline}'s", xlabel="Steps (positive is slower)")
-    times.axvline(0, color=GREY, linewidth=1)
-    _boxes(divergences, groups, styles, [comparison.divergences(*pair, split) for pair in pairs])
-    divergences.set(title="b) KL to infinite", xlabel="KL(infinite || agent), nats")
-    divergences.tick_params(labelleft=False)
+    measures = {
+        (f"Time to reward, less {baseline}'s", "Steps (positive is slower)"): [
+            comparison.time_differences(*pair, split) for pair in pairs
+        ],
+        ("KL to infinite", "KL(infinite || agent), nats"): [
+            comparison.divergences(*pair, split) for pair in pairs
+        ],
+    }
+    pooled = {key: [np.concatenate([[], *own]) for own in seeds] for key, seeds in measures.items()}
+    pooled = {key: values for key, values in pooled.items() if any(map(len, values))}
+    figure, (*boxes, policies) = panels(len(pooled) + 1, width_ratios=[1] * len(pooled) + [1.6])
+    figure.suptitle(SPLIT_NAMES[split])
+    for panel, ((title, unit), values) in zip(boxes, pooled.items(), strict=True):
+        _boxes(panel, groups, styles, values)
+        panel.set(title=title, xlabel=unit)
+        panel.axvline(0, color=GREY, linewidth=1)
+        panel.tick_params(labelleft=panel is boxes[0])
     for offset, group in zip(np.linspace(-0.4, 0.4, len(groups) + 2)[1:], groups, strict=False):
         rows = [row for record in group.records.values() for row in record.policies[split].values()]
         low, middle, high = np.percentile(rows, (25, 50, 75), axis=0)
@@ -84,7 +100,7 @@ def distributions(groups: list[Group], styles: Styles, split: str, baseline: str
         policies.errorbar(
             np.arange(len(low)) + offset, middle, (middle - low, high - middle), **style
         )
-    policies.set(title="c) Time-averaged policy", xlabel="Action", ylabel="Probability")
+    policies.set(title="Time-averaged policy", xlabel="Action", ylabel="Probability")
     policies.xaxis.set_major_locator(MaxNLocator(16, integer=True))
     return _with_legend(figure, groups, styles)
 
@@ -100,9 +116,7 @@ def gap_against_levels(
         found = {n: g for n in sorted(by_count) for g in by_count[n] if g.key == key}
         returns = [over_seeds(comparison.mean_returns(group, "test")) for group in found.values()]
         for panel, estimates in ((gaps, [*map(comparison.gap, found.values())]), (tests, returns)):
-            means, lows, highs = _columns(estimates)
-            counts = shift * np.array(list(found))
-            panel.errorbar(counts, means, (means - lows, highs - means), **styles[key])
+            _with_bars(panel, shift * np.array(list(found)), estimates, styles[key])
     for panel, name in ((gaps, "Gap (train return less test return)"), (tests, "Test return")):
         panel.set(xscale="log", xlabel="Number of training levels", ylabel=name)
         panel.set_xticks(list(by_count), [str(count) for count in by_count])
@@ -112,9 +126,53 @@ def gap_against_levels(
     return _with_legend(figure, everyone, styles, blind_return)
 
 
-def _boxes(panel: Axes, groups: list[Group], styles: Styles, seeds: list[list[np.ndarray]]) -> None:
+def return_against(
+    name: str, lines: list[list[Group]], styles: Styles, blind_return: float | None
+) -> Figure:
+    """Each line holds the rows that differ in the setting or option `name` alone."""
+    values = list(dict.fromkeys(_plain(g.traits.get(name)) for line in lines for g in line))
+    are_numbers = not any(isinstance(value, str) for value in values)
+    values = sorted(values) if are_numbers else values
+    splits = _splits([line[0] for line in lines])
+    figure, axes = panels(len(splits), sharey=True)
+    for panel, split in zip(axes, splits, strict=True):
+        # The values are evenly spaced, which suits rates, zeros and names alike.
+        for shift, line in zip(np.linspace(-0.1, 0.1, len(lines) + 2)[1:], lines, strict=False):
+            rows = sorted((values.index(_plain(g.traits.get(name))), g) for g in line)
+            returns = [over_seeds(comparison.mean_returns(group, split)) for _, group in rows]
+            _with_bars(panel, [place + shift for place, _ in rows], returns, styles[line[0].key])
+        ticks = [f"{value:g}" if are_numbers else str(value) for value in values]
+        panel.set_xticks(range(len(values)), ticks, parse_math=False)
+        panel.set_xlabel(flag(name), parse_math=False)
+        panel.set(title=SPLIT_NAMES[split], ylabel="Mean return")
+        draw_blind(panel, blind_return)
+    return _with_legend(figure, [_unswept(line, name) for line in lines], styles, blind_return)
+
+
+def _plain(value: Any) -> float | str:
+    return value if type(value) in (int, float) else str(value)
+
+
+def _unswept(line: list[Group], name: str) -> Group:
+    """The line's first row, labelled for the whole line."""
+    first = next((group for group in line if not group.name), line[0])
+    swept = spell({name: first.traits.get(name)}, [name])
+    variant = tuple(word for word in first.variant if word not in swept)
+    return dataclasses.replace(line[0], name=None, variant=variant)
+
+
+def _splits(groups: list[Group]) -> list[str]:
+    played = {split for g in groups for record in g.records.values() for split in record.played}
+    return [split for split in SPLIT_NAMES if split in played]
+
+
+def _with_bars(panel: Axes, places: Any, estimates: list[Estimate], style: dict[str, Any]) -> None:
+    means, lows, highs = _columns(estimates)
+    panel.errorbar(places, means, (means - lows, highs - means), elinewidth=1, **style)
+
+
+def _boxes(panel: Axes, groups: list[Group], styles: Styles, pooled: list[np.ndarray]) -> None:
     """The quartiles, with whiskers at the 5th and 95th percentiles."""
-    pooled = [np.concatenate([[], *values]) for values in seeds]
     for place, (group, values) in enumerate(zip(groups, pooled, strict=True)):
         if len(values):
             line = {"color": styles[group.key]["color"], "linewidth": 1.5}
@@ -130,8 +188,6 @@ def _boxes(panel: Axes, groups: list[Group], styles: Styles, seeds: list[list[np
                 orientation="horizontal",
                 **parts,
             )
-    if not any(map(len, pooled)):
-        panel.text(0.5, 0.5, "Not measured: see the report", ha="center", transform=panel.transAxes)
     panel.set_yticks(
         range(len(groups)), [textwrap.fill(g.label, TICK_WIDTH) for g in groups], parse_math=False
     )
@@ -146,12 +202,12 @@ def _columns(estimates: list[Estimate]) -> np.ndarray:
 def _with_legend(
     figure: Figure, groups: list[Group], styles: Styles, blind_return: float | None = None
 ) -> Figure:
-    entries = {group.label: styles[group.key] for group in groups}
+    entries = [(group.label, styles[group.key]) for group in groups]
     if blind_return is not None:
-        entries[BLIND_STYLE["label"]] = BLIND_STYLE
-    handles = [Line2D([], [], **style) for style in entries.values()]
+        entries.append((BLIND_STYLE["label"], BLIND_STYLE))
+    handles = [Line2D([], [], **style) for _, style in entries]
     room = int(figure.get_figwidth() * LEGEND_CHARACTERS_AN_INCH)
-    labels = [textwrap.fill(label, room) for label in entries]
+    labels = [textwrap.fill(label, room) for label, _ in entries]
     columns = max(1, min(4, room // (max(map(len, labels)) + 6)))
     lines = sum(label.count("\n") + 1 for label in labels) / columns
     figure.set_figheight(figure.get_figheight() + 0.2 * lines)

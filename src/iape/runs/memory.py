@@ -22,10 +22,12 @@ USERS_ACTIVATION_BYTES = (
 BYTES_A_UNIT, BYTES_A_STEP, BYTES_A_GAME, BYTES_AN_EPISODE = 64, 48, 8192, 600
 # The weights, their gradient and update, two moments, and a checkpoint's copy of three of those.
 WEIGHT_COPIES = 8
+BYTES_A_PROCESS = 1.5e9  # JAX and its compiler.
 CONTROL_GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def check_memory(experiment: Experiment, layout: Layout) -> None:
+def check_memory(experiment: Experiment, layout: Layout) -> float:
+    """Returns how many such runs would fit, each in a process of its own."""
     needs, available = _needs(experiment, len(layout.devices)), _available(layout)
     if sum(needs.values()) > available:
         (what, advice), largest = max(needs.items(), key=lambda need: need[1])
@@ -33,6 +35,7 @@ def check_memory(experiment: Experiment, layout: Layout) -> None:
             f"this run takes about {sum(needs.values()) / 1e9:,.1f} GB, {largest / 1e9:,.1f} of "
             f"them for {what}, but there is {available / 1e9:,.1f} GB of memory: {advice}"
         )
+    return available / (sum(needs.values()) + BYTES_A_PROCESS)
 
 
 def _needs(experiment: Experiment, devices: int) -> dict[tuple[str, str], float]:

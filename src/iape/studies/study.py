@@ -1,8 +1,7 @@
 """Checks a study's cells against its folder, and runs them."""
 
 import json
-import sys
-import traceback
+import math
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,17 +9,17 @@ from typing import Any
 import jax
 
 from iape.config.fields import KINDS
-from iape.errors import InputError, Interrupted, RunError, warn
-from iape.runs import folder, machine, scoring
+from iape.errors import InputError, warn
+from iape.runs import folder, machine
 from iape.runs.build import Experiment, build
 from iape.runs.identity import differences
 from iape.runs.memory import check_memory
 from iape.runs.parts import load_parts
-from iape.runs.train import train
 from iape.storage import manifest
 from iape.storage.format import CONFIG, Config, spec_of
-from iape.storage.locks import FolderInUse
+from iape.studies import workers
 from iape.studies.cells import Cell
+from iape.studies.worker import run_cell
 
 
 class Checker:
@@ -29,6 +28,7 @@ class Checker:
     def __init__(self, platform: str, images: Path | None) -> None:
         self._devices, self._images = machine.find_devices(platform), images
         self._built: dict[str, Experiment] = {}
+        self.runs_that_fit = math.inf
 
     def experiment(self, cell: Cell, saved: Config | None) -> Experiment:
         """Raises InputError if this machine cannot start the cell."""
@@ -37,7 +37,8 @@ class Checker:
         key = json.dumps([{**settings.values(), "seed": None}, str(spec)], default=str)
         if key not in self._built:
             built = build(*load_parts(settings), self._images, spec)
-            check_memory(built, machine.make_layout(built.settings, self._devices))
+            fit = check_memory(built, machine.make_layout(built.settings, self._devices))
+            self.runs_that_fit = min(self.runs_that_fit, fit)
             self._built[key] = built
         return self._built[key]
 
@@ -49,7 +50,9 @@ class Checker:
         )
 
 
-def place_cells(cells: list[Cell], out: Path, **options: Any) -> tuple[list[Cell], dict[str, str]]:
+def place_cells(
+    cells: list[Cell], out: Path, checker: Checker
+) -> tuple[list[Cell], dict[str, str]]:
     """The cells as this folder has begun them, and why each that cannot start cannot.
 
     It raises if none can, or if the folder holds other runs under their names.
@@ -60,7 +63,7 @@ def place_cells(cells: list[Cell], out: Path, **options: Any) -> tuple[list[Cell
         (k, c.given[k]) for c in cells for k in KINDS if c.given.get(k, "auto") != "auto"
     }:
         KINDS[kind].load(name)
-    presets, checker = _presets_as_begun(out), Checker(**options)
+    presets = _presets_as_begun(out)
     placed, refused = [], {}
     for cell in cells:
         changes = []
@@ -112,33 +115,28 @@ def is_finished(cell: Cell, out: Path) -> bool:
     return False
 
 
-def run_cells(cells: list[Cell], chosen: list[Cell], out: Path, **options: Any) -> dict[str, str]:
+def run_cells(
+    cells: list[Cell], chosen: list[Cell], out: Path, slots: list[workers.Slot], **options: Any
+) -> dict[str, str]:
     """Runs the chosen cells, and returns why each that is still unfinished is."""
     manifest.record(out, listed=[cell.name for cell in cells])
-    unfinished = {}
+    waiting = {}
     for number, cell in enumerate(chosen, 1):
-        heading, cause = f"[{number}/{len(chosen)}] {cell.name}", None
+        heading = f"[{number}/{len(chosen)}] {cell.name}"
         if is_finished(cell, out):
             print(f"{heading}: already finished, skipped")
-            continue
-        print(heading, flush=True)
-        try:
-            print(scoring.describe(train(cell.settings(), out / cell.name, **options)))
-        except FolderInUse:
-            print("Another process is running it, so it is skipped")
-            unfinished[cell.name] = "another process is running it"
-            continue
-        except Interrupted:
-            raise
-        except Exception as error:  # Whatever a user's loss or environment raises.
-            if not isinstance(error, InputError | RunError):
-                traceback.print_exc()
-            unfinished[cell.name] = cause = str(error).partition("\n")[0] or type(error).__name__
-            print(f"error: {cell.name} failed: {cause}", file=sys.stderr)
-        manifest.record(out, outcomes={cell.name: cause})
-        jax.clear_caches()  # Or the compiled programs of all cells would pile up.
+        else:
+            waiting[heading] = cell
+    if len(slots) > 1 and len(waiting) > 1:
+        causes = workers.run_side_by_side(waiting, out, slots, options)
+    else:
+        causes = {}
+        for heading, cell in waiting.items():
+            print(heading, flush=True)
+            causes[cell.name] = None if is_finished(cell, out) else run_cell(cell, out, options)
+            jax.clear_caches()  # Or the compiled programs of all cells would pile up.
     return {
-        c.name: unfinished[c.name]
-        for c in chosen
-        if c.name in unfinished and not is_finished(c, out)
+        cell.name: cause
+        for cell in waiting.values()
+        if (cause := causes[cell.name]) and not is_finished(cell, out)
     }
