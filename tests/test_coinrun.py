@@ -11,8 +11,11 @@ from gymnasium.utils.env_checker import check_env
 from helpers import build, pixel_tolerance, recordings
 
 import iape
-from iape.envs.games.coinrun import pixels, world
+from iape.envs.games.coinrun import enemy_pixels as trail
+from iape.envs.games.coinrun import pixels, sheets, world
 from iape.envs.interface import MAX_LEVEL, Levels
+from iape.experiments.speed.counting import count_work
+from iape.fusion import apart
 from iape.runs.agent import Agent
 
 RECORDINGS = recordings("coinrun")
@@ -109,20 +112,38 @@ def test_episodes_and_frames_equal_the_recordings(mode):
     assert np.mean(errors) <= 0.1
 
 
-def test_tiles_bleed_only_at_the_seams_that_are_drawn():
-    centres = np.linspace(0, 64, 20_001, dtype=np.float32)[:, None] + pixels.OFFSETS
-    bleeds = np.floor(centres - pixels.TILE_BLEED) < np.floor(centres + pixels.TILE_BLEED)
+@pytest.mark.parametrize("direction", [1, -1])
+def test_tiles_bleed_only_at_the_seams_that_are_drawn(direction):
+    positions = np.arange(sheets.TILE)[:, None] + direction * sheets.PIXEL * np.arange(64)
+    bleeds = (positions - sheets.BLEED) // sheets.TILE < (positions + sheets.BLEED) // sheets.TILE
     assert set(bleeds.sum(axis=1)) == {2, 3}
-    np.put_along_axis(bleeds, np.asarray(jax.vmap(pixels._seams)(centres)), False, axis=1)
+    np.put_along_axis(bleeds, np.asarray(jax.vmap(pixels.seams)(positions)), False, axis=1)
     assert not bleeds.any()
 
 
 def test_trails_of_every_age_fit_the_rows_that_are_drawn():
-    ages = np.arange(pixels.TRAIL_AGES)
-    centres = pixels.TRAIL_RISE * ages - pixels.TRAIL_DROP
-    reach = pixels.TRAIL_HALF_HEIGHT * pixels.TRAIL_GROWTH**ages
-    assert (centres + reach).max() < pixels.TRAIL_HIGHEST
-    assert (centres - reach).min() > pixels.TRAIL_HIGHEST - pixels.TRAIL_ROWS * 13 / 64
+    ages = np.arange(trail.TRAIL_AGES)
+    centres = trail.TRAIL_RISE * ages - trail.TRAIL_DROP
+    reach = trail.TRAIL_HALF_HEIGHT * trail.TRAIL_GROWTH**ages
+    assert (centres + reach).max() < trail.TRAIL_HIGHEST
+    assert (centres - reach).min() > trail.TRAIL_HIGHEST - trail.TRAIL_ROWS * 13 / 64
+
+
+def test_a_frame_takes_few_lookups_and_few_turns_of_a_loop():
+    env = iape.envs.make("coinrun", mode="hard", observation="pixels")
+    found = count_work(jax.make_jaxpr(env.observe)(jax.eval_shape(env.reset, 0)).jaxpr)
+    assert 64 < found.indices <= 2000
+    assert found.turns <= 8
+
+
+def test_work_is_counted_through_loops_and_branches():
+    def work(table):
+        def turn(_, row):
+            return None, apart(lambda: table.at[row].set(table[row, :2].sum()))
+
+        return jax.lax.scan(turn, None, np.zeros((3, 5), int))
+
+    assert count_work(jax.make_jaxpr(work)(np.zeros((9, 4))).jaxpr) == (3 * (5 + 5), 3)
 
 
 def test_a_step_keeps_the_types_of_a_reset_so_that_a_loop_compiles_once():

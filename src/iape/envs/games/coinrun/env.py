@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from iape.envs.games.coinrun import dynamics, images, levels, pixels, tiles, world
+from iape.envs.games.coinrun.enemy_pixels import TRAIL_AGES
 from iape.envs.games.common import grid, views
 from iape.envs.games.common.game import Game, Mode
 
@@ -40,7 +41,7 @@ class CoinRun(Game):
         game = dynamics.start(*levels.generate(level, hard=self.mode_name == "hard")[:2])
         if self.observation != "pixels":
             return State(game, None)
-        return State(game, jnp.zeros((pixels.TRAIL_AGES, *game.enemies.x.shape), jnp.float32))
+        return State(game, jnp.zeros((TRAIL_AGES, *game.enemies.x.shape), jnp.float32))
 
     def advance(self, state: State, action: Array) -> tuple[State, Array, Array]:
         game, reward, done = dynamics.step(state.game, action)
@@ -72,13 +73,11 @@ class CoinRun(Game):
         return x - world.PLAYER_HALF_WIDTH, y - half_height, 1, 2 * half_height
 
     def load_painter(self, folder: Path) -> tuple[Any, Any]:
-        loaded = images.load(folder, self.mode_name == "hard")
-        return loaded, loaded.backgrounds
+        return images.load(folder, self.mode_name == "hard")
 
-    def pixels(self, painter: images.Images, backgrounds: Any, state: State) -> Array:
+    def pixels(self, painter: images.Images, tables: Any, state: State) -> Array:
         assert state.trails is not None
-        loaded = painter._replace(backgrounds=backgrounds)
-        return pixels.render(loaded, state.game, state.trails, self.paint_vel_info)
+        return pixels.render(painter, tables, state.game, state.trails, self.paint_vel_info)
 
     def layout(self, state: State) -> Any:
         """The look, the objects' themes and the enemies' first directions do not count."""
