@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from iape.envs.games.common import grid
 from iape.envs.games.miner import rows
 from iape.envs.games.miner.levels import Ground, Level
-from iape.envs.games.miner.rows import moved_left, moved_right
+from iape.envs.games.miner.rows import Row, any_set, moved_left, moved_right
 
 MAX_STEPS = 1000
 EXIT_REWARD, DIAMOND_REWARD = 10.0, 1.0
@@ -31,7 +32,7 @@ def start(level: Level, ground: Ground) -> State:
 
 
 def all_collected(state: State) -> Array:
-    return ~jnp.any(state.ground.diamonds)
+    return ~any_set(state.ground.diamonds)
 
 
 @jax.jit
@@ -39,7 +40,7 @@ def step(state: State, action: Array) -> tuple[State, Array, Array]:
     ground, (dx, dy) = state.ground, grid.move_of(action)
     side = len(ground.dirt)
     ahead, beyond = (rows.single(side, state.x + n * dx, state.y + n * dy) for n in (1, 2))
-    walks = jnp.any(ahead & ~ground.boulders)
+    walks = any_set(ahead & ~ground.boulders)
     x, y = state.x + walks * dx, state.y + walks * dy
     # A new engine has not closed the exit yet during its first step.
     is_open = all_collected(state) | (state.time == 0)
@@ -47,7 +48,7 @@ def step(state: State, action: Array) -> tuple[State, Array, Array]:
 
     filled = ground.dirt | ground.boulders | ground.diamonds
     pushes = (
-        (dx != 0) & jnp.any(ahead & ground.boulders & ~ground.falling) & jnp.any(beyond & ~filled)
+        (dx != 0) & any_set(ahead & ground.boulders & ~ground.falling) & any_set(beyond & ~filled)
     )
     boulders, x = ground.boulders ^ jnp.where(pushes, ahead | beyond, 0), x + pushes * dx
 
@@ -58,7 +59,7 @@ def step(state: State, action: Array) -> tuple[State, Array, Array]:
 
     mirrored = jnp.where(dx == 0, state.mirrored, dx < 0)
     state = State(state.level, ground, x, y, mirrored, won, state.time + 1)
-    reward = won.astype(jnp.float32) * EXIT_REWARD + jnp.any(taken) * DIAMOND_REWARD
+    reward = won.astype(jnp.float32) * EXIT_REWARD + any_set(taken) * DIAMOND_REWARD
     return state, reward, won | killed | (state.time >= MAX_STEPS)
 
 
@@ -67,7 +68,7 @@ def _move_stones(ground: Ground, player: Array) -> tuple[Ground, Array]:
     side = len(player)
     unblocked = rows.whole(side) & ~ground.dirt & ~player
 
-    def move_row(below: Array, given: Any) -> tuple[Array, Any]:
+    def move_row(below: list[Row], given: Any) -> tuple[list[Row], Any]:
         kinds, falling, is_open, open_below, player_below = given
         stones, stones_below = kinds[0] | kinds[1], below[0] | below[1]
         free_below = open_below & ~stones_below
@@ -77,12 +78,16 @@ def _move_stones(ground: Ground, player: Array) -> tuple[Ground, Array]:
         may_left, may_right = perched & moved_right(gaps), perched & moved_left(gaps)
         right = rows.chained(may_right & ~may_left, may_right)
         left = may_left & ~moved_right(moved_right(right))
-        arrivals = (kinds & drops) | moved_right(kinds & right)
-        staying = (kinds & ~(drops | left | right)) | moved_left(kinds & left)
-        return staying, (below | arrivals, arrivals[0] | arrivals[1], kills)
+        arrivals = [(kind & drops) | moved_right(kind & right) for kind in kinds]
+        staying = [(kind & ~(drops | left | right)) | moved_left(kind & left) for kind in kinds]
+        return staying, (below[0] | arrivals[0], below[1] | arrivals[1], arrivals[0] | arrivals[1])
 
-    kinds = jnp.stack([ground.boulders, ground.diamonds], axis=1)
-    given = (kinds[1:], ground.falling[1:], unblocked[1:], unblocked[:-1], player[:-1])
-    top, (settled, falling, kills) = jax.lax.scan(move_row, kinds[0], given)
-    kinds, falling = jnp.concatenate([settled, top[None]]), jnp.pad(falling, ((0, 1), (0, 0)))
-    return Ground(ground.dirt, kinds[:, 0], kinds[:, 1], falling), jnp.any(kills)
+    kinds = [ground.boulders, ground.diamonds]
+    given = ([k[1:] for k in kinds], ground.falling[1:], unblocked[1:], unblocked[:-1], player[:-1])
+    top, settled = jax.lax.scan(move_row, *jax.tree.map(Row.of, ([k[0] for k in kinds], given)))
+    boulders, diamonds, falling = (
+        jnp.concatenate([part.joined(), last.joined()[None]])
+        for part, last in zip(settled, [*top, Row.of(np.zeros(2, np.uint32))], strict=True)
+    )
+    killed = any_set((kinds[0] | kinds[1])[1:] & ground.falling[1:] & player[:-1])
+    return Ground(ground.dirt, boulders, diamonds, falling), killed

@@ -3,6 +3,10 @@
 A row's stones then move in a few operations on words, whatever its width.
 """
 
+from dataclasses import dataclass
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -32,17 +36,48 @@ def whole(side: int) -> np.ndarray:
     return np.array([(1 << (side + 1) // 2) - 1, (1 << side // 2) - 1], np.uint32)
 
 
-def moved_right(row: Array) -> Array:
-    return row[..., ::-1] << np.array([1, 0], np.uint32)
+def any_set(rows: Array) -> Array:
+    # XLA's CPU backend is slow to reduce an axis longer than 32.
+    middle = len(rows) // 2
+    return jnp.any(rows[: len(rows) - middle] | rows[middle:])
 
 
-def moved_left(row: Array) -> Array:
-    return row[..., ::-1] >> np.array([0, 1], np.uint32)
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Row:
+    """The two words apart, so that under vmap the games are the last axis, which is vectorised."""
+
+    even: Array
+    odd: Array
+
+    @staticmethod
+    def of(rows: Any) -> "Row":
+        return Row(rows[..., 0], rows[..., 1])
+
+    def joined(self) -> Array:
+        return jnp.stack([self.even, self.odd], axis=-1)
+
+    def __and__(self, other: "Row") -> "Row":
+        return Row(self.even & other.even, self.odd & other.odd)
+
+    def __or__(self, other: "Row") -> "Row":
+        return Row(self.even | other.even, self.odd | other.odd)
+
+    def __invert__(self) -> "Row":
+        return Row(~self.even, ~self.odd)
 
 
-def chained(starts: Array, links: Array) -> Array:
+def moved_right(row: Row) -> Row:
+    return Row(row.odd << 1, row.even)
+
+
+def moved_left(row: Row) -> Row:
+    return Row(row.odd, row.even >> 1)
+
+
+def chained(starts: Row, links: Row) -> Row:
     """The solution of found[x] = starts[x] or (links[x] and found[x - 2]), with starts in links.
 
     Columns x - 2 and x are neighbouring bits of a word, so that is the carry of an addition.
     """
-    return starts | (links & ((links + starts) ^ links ^ starts))
+    return starts | (links & jax.tree.map(lambda a, b: (a + b) ^ a ^ b, links, starts))
