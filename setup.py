@@ -9,5 +9,5 @@ setup(
         *(f"iape.experiments.{name}" for name in find_packages("experiments")),
     ],
     package_dir={"": "src", "iape.experiments": "experiments"},
-    package_data={"iape": ["py.typed"]},
+    package_data={"iape": ["py.typed"], "iape.experiments.speed": ["recordings/*/*.npz"]},
 )

@@ -16,21 +16,28 @@ from typing import Any
 from iape.config import cli
 from iape.config.fields import read_setting
 from iape.errors import InputError, choose
-from iape.experiments.speed import cases
-from iape.experiments.speed.suites import COSTLY_GAMES, Ratio, Suite, make_suites
+from iape.experiments.speed import agreement, cases
+from iape.experiments.speed.suites import GAME_SUITES, Ratio, Suite, make_suites
 from iape.runs import machine
 from iape.storage.files import local_path, write_json
 from iape.values import read_count
 
 Results = dict[str, dict[str, Any]]
+COLUMNS = {
+    "steps_per_second": ("Steps/s", ",.0f"),
+    "start_seconds": ("Start s", ".1f"),
+    "compile_seconds": ("Compile s", ".1f"),
+    "late_compiles": ("Late compiles", "d"),
+    "peak_gb": ("Peak GB", ".2f"),
+}
 
 
 @dataclass(frozen=True)
 class Flags:
     """Prints medians and ratios, and saves them as JSON. Run it on a quiet machine."""
 
-    only: tuple[str, ...] = ("paper", "envs", *COSTLY_GAMES, "quick")
-    """The suites to run."""
+    only: tuple[str, ...] = ("paper", "envs", *GAME_SUITES, "ppo", "quick")
+    """The suites to run. There is also sweep, and check, which an accelerator always gets first."""
     preset: str | None = None
     """paper or quick: the same as --only with that one suite."""
     repeats: cli.Number = "5"
@@ -50,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         dict([read_setting("precision", flags.precision)]),
     )
     only = [choose("--preset", flags.preset, ("paper", "quick"))] if flags.preset else flags.only
-    only = [choose("--only", name, Flags.only) for name in only]
+    only = [choose("--only", name, (*Flags.only, "sweep", "check")) for name in only]
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The cases share a GPU.
     with _process() as process:  # This one must not hold the accelerator.
         platform = process.submit(_platform, flags.platform).result()
@@ -58,7 +65,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     report: dict[str, Any] = {"cores": os.cpu_count(), "jax": version("jax"), "repeats": repeats}
     out = local_path("--out", flags.out)
     out.parent.mkdir(parents=True, exist_ok=True)
-    for name in only:
+    if platform != "cpu" or "check" in only:
+        report["check"] = _check(platform, given["precision"])
+        write_json(out, report)
+    for name in (name for name in only if name != "check"):
         suite = suites[name]
         # Only one process can hold a TPU, so there the cases cannot take turns.
         turns = [[case] for case in suite.cases] if platform == "tpu" else [list(suite.cases)]
@@ -87,6 +97,19 @@ def _process() -> ProcessPoolExecutor:
 
 def _platform(asked: str) -> str:
     return str(machine.find_devices(asked)[0].platform)
+
+
+def _check(platform: str, precision: str) -> list[dict[str, Any]]:
+    print("Replaying Procgen's recordings, and comparing an update with the CPU's", flush=True)
+    with _process() as process:
+        findings = process.submit(agreement.check, platform, precision).result()
+    for title, found, agrees in findings:
+        print(f"  {title:<24}{found:<50}{'agrees' if agrees else 'DIFFERS'}")
+    if all(finding.agrees for finding in findings):
+        print(f"This {platform} agrees.", flush=True)
+    else:
+        print(f"This {platform} DOES NOT AGREE: do not rely on results from it.", flush=True)
+    return [finding._asdict() for finding in findings]
 
 
 def _time(suite: Suite, names: list[str], repeats: int, platform: str) -> Results:
@@ -118,15 +141,11 @@ def _time(suite: Suite, names: list[str], repeats: int, platform: str) -> Result
 
 
 def _show(suite: str, results: Results, ratios: list[dict[str, Any]]) -> None:
-    print(f"\n{suite:<24}{'Steps/s':>10}{'Compile s':>11}{'Late compiles':>15}{'Peak GB':>9}")
+    print(f"\n{suite:<24}" + "".join(f"{title:>15}" for title, _ in COLUMNS.values()))
     for name, row in results.items():
-        if "skipped" in row:
-            print(f"{name:<24}skipped: {row['skipped']}")
-            continue
-        print(
-            f"{name:<24}{row['steps_per_second']:10,.0f}{row['compile_seconds']:11.1f}"
-            f"{row['late_compiles']:15}{row['peak_gb']:9.2f}"
-        )
+        cells = (format(row[k], form) if k in row else "" for k, (_, form) in COLUMNS.items())
+        text = "".join(f"{cell:>15}" for cell in cells)
+        print(f"{name:<24}" + (f"skipped: {row['skipped']}" if "skipped" in row else text))
     for row in ratios:
         found = "not measured"
         if row["ratio"] is not None:

@@ -35,6 +35,8 @@ class Flags(cli.RunFlags):
     """Names for the report's rows, each as 'LABEL=NAME'."""
     workers: cli.Number | None = None
     """How many cells run side by side; by default, one for each core or GPU."""
+    seeds_together: cli.Number | None = None
+    """How many seeds train as one program; by default, on an accelerator, all that fit."""
     out: Path = Path("runs/study")
     """The study's folder."""
     cell: cli.Number | None = None
@@ -55,6 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A program that calls this may have registered an environment that no worker would know.
     asked = flags.workers if flags.workers is not None or arguments is None else "1"
     count = None if asked is None else read_count("--workers", asked, most=workers.MAX_WORKERS)
+    most = flags.seeds_together
+    together = None if most is None else read_count("--seeds-together", most)
     if count != 1:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers need the GPUs.
     checker = study.Checker(**options)
@@ -67,7 +71,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             state = f"cannot run: {refused[cell.name]}" if cell.name in refused else state
             print(f"{grid.index(cell):4}  {cell.name}  {state}")
         return 0
-    unfinished = study.run_cells(grid, chosen, out, slots, **options)
+    unfinished = study.run_cells(
+        grid, chosen, out, slots, lambda cell: checker.seeds_together(cell, together), **options
+    )
     for name, cause in unfinished.items():
         warn(f"the study is unfinished: {name}: {cause}")
     if index is None or all(study.is_finished(cell, out) for cell in grid):

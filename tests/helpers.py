@@ -16,6 +16,7 @@ from iape.training.sharding import Layout
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
+EXCERPTS = ROOT / "experiments" / "speed" / "recordings"
 # One small run that many tests share, so that it is compiled once. A rollout is 64 steps.
 TINY = {
     "env": "bandit",
@@ -100,7 +101,7 @@ def edit_config(run, **changes):
 
 def recordings(game):
     """IAPE_RECORDINGS is a folder with one for each game, or that of CoinRun alone."""
-    root = Path(os.environ.get("IAPE_RECORDINGS", FIXTURES))
+    root = Path(os.environ.get("IAPE_RECORDINGS", EXCERPTS))
     if (root / game).is_dir():
         return root / game
-    return root if game == "coinrun" else FIXTURES / game
+    return root if game == "coinrun" else EXCERPTS / game

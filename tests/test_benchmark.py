@@ -4,12 +4,14 @@ import math
 
 import jax
 import numpy as np
+import optax
 import pytest
-from helpers import TINY, build, run_python, tiny
+from helpers import TINY, build, one_device, run_python, tiny
 
 import iape
 from iape.experiments.benchmark import compare
-from iape.experiments.speed.suites import PEERS_AGENT, Ratio
+from iape.experiments.speed import agreement
+from iape.experiments.speed.suites import PEERS_AGENT, PLAIN_PPO, Ratio
 
 
 def test_a_ratio_is_against_the_quicker_peer_and_never_against_a_skipped_one():
@@ -61,3 +63,33 @@ timer.steps_per_second()
 print(timer.totals()["late_compiles"], timer.totals()["compile_seconds"] > 0)
 """
     assert run_python("-c", script).split() == ["0", "True"]
+
+
+def test_rejax_has_as_many_weights_as_we_do_in_the_layer_that_counts():
+    pytest.importorskip("rejax", reason="needs the extra `peers`")
+    from iape.experiments.peers.rejax_ppo import Trainer
+
+    experiment = build(iape.make_settings(**PLAIN_PPO))
+    ours, peer = experiment.driver(one_device()).initial(0).progress.learner, Trainer(experiment)
+    peer.advance(1)
+    theirs = peer.state.actor_ts.params, peer.state.critic_ts.params
+    assert optax.tree.size(theirs) / optax.tree.size(ours.variables) == pytest.approx(1, abs=0.01)
+    assert peer.state.global_step == experiment.settings.rollout_steps
+    assert peer.state.actor_ts.step * experiment.settings.iterations == experiment.settings.updates
+
+
+def test_the_check_notices_another_episode():
+    episodes, frames = agreement.recorded("maze", "easy")
+    assert agreement.replay("maze", "easy", "pixels", episodes, frames).agrees
+    episodes["length"][0] -= 1
+    assert not agreement.replay("maze", "easy", "tiles", episodes, frames).agrees
+
+
+def test_the_check_notices_coarser_products():
+    learner, arguments = agreement.first_minibatch(tiny())
+    exact, coarse = (
+        agreement.one_update(own, *arguments, jax.devices()[0])
+        for own in (learner, build(tiny(precision="bf16")).trainer.learner)
+    )
+    assert agreement.compare("", exact, exact, "f32").agrees
+    assert not agreement.compare("", exact, coarse, "f32").agrees

@@ -9,10 +9,11 @@ from helpers import assert_trees_close, build, one_device, tiny
 from probes import Countdown
 
 import iape
-from iape import ensemble
+from iape import ensemble, traced
 from iape.envs.batching import DeviceBatch
 from iape.envs.interface import MAX_LEVEL, HostEnvironment, Levels
 from iape.envs.player import DeviceAsHostBatch, DevicePlayer
+from iape.experiments.speed.counting import count_work
 from iape.training.evaluate import Evaluator, jobs_for
 from iape.training.learn import minibatch_order, step_order, take_minibatch, take_steps
 
@@ -212,16 +213,17 @@ def test_each_pass_over_shuffled_steps_takes_every_step_once_and_whole(played):
     assert (batch.inputs.observations[:-1, :, 0] == batch.trajectory.levels).all()
 
 
-def test_keeping_levels_or_refilling_a_few_at_a_time_changes_no_result():
+def test_keeping_stocking_or_refilling_levels_changes_no_result():
     class Costly(Countdown):
         costly_levels = True
 
     def play(batch):
         batch, actions = batch.with_tables(batch.make_tables()), np.zeros((12, 20), int)
         games = batch.reset(KEY)
+        stock = batch.stock(games, len(actions))
 
         def step(carry, row):
-            *carry, outcome = batch.step(*carry, row)
+            *carry, outcome = batch.step(*carry, row, stock=stock)
             return tuple(carry), outcome
 
         return batch.starts, jax.lax.scan(step, (games, batch.empty_reserve(games)), actions)[1]
@@ -232,6 +234,40 @@ def test_keeping_levels_or_refilling_a_few_at_a_time_changes_no_result():
         )
         assert (none, starts is not None) == (None, is_kept)
         assert_trees_close(found, expected)
+        assert_trees_close(play(DeviceBatch(Costly(), 20, levels, stocks_up=True))[1], expected)
+
+
+@pytest.mark.parametrize("name", ["coinrun", "heist"])
+def test_on_an_accelerator_no_step_of_a_rollout_has_a_loop_that_depends_on_the_data(name):
+    experiment = build(iape.make_settings(env=name, method="infinite"))
+
+    def turns(platform):
+        loop = experiment.loop(platform)
+        program = jax.make_jaxpr(loop.iterate)(jax.eval_shape(loop.init, KEY))
+        scans = (e.params for e in program.eqns if e.primitive.name == "scan")
+        rollout = next(scan for scan in scans if scan["length"] == experiment.settings.rollout)
+        return count_work(rollout["jaxpr"].jaxpr).turns
+
+    assert turns("gpu") < turns("cpu") == np.inf
+
+
+def test_each_number_reaches_every_part_that_reads_it():
+    def numbers_in(trainer):
+        collector, learner = trainer.collector, trainer.learner
+        own = collector.gamma, collector.novelty_bonus, collector.reward_scale, learner.l2
+        return own, learner.optimizer, learner.loss.settings
+
+    one = build(tiny(env="maze", novelty_bonus=1, value_clip=0.2, entropy_weight=0.1))
+    other = build(tiny(env="maze", **{name: 0.75 * x for name, x in one.numbers.items()}))
+    assert set(other.numbers) == {*traced.OF_TRAINING, *traced.OF_THE_LOSS}
+    assert numbers_in(one.trainer.with_numbers(other.numbers)) == numbers_in(other.trainer)
+
+
+def test_a_users_loss_gets_plain_floats():
+    experiment = build(tiny(), loss=lambda outputs, _, settings: outputs.values.sum())
+    trainer = experiment.trainer.with_numbers(jax.device_put(experiment.numbers))
+    assert isinstance(trainer.learner.optimizer.learning_rate, jax.Array)
+    assert not any(isinstance(x, jax.Array) for x in vars(trainer.learner.loss.settings).values())
 
 
 def test_infinite_draws_from_all_levels_and_l2_from_its_own():

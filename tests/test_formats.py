@@ -6,11 +6,10 @@ import os
 import shutil
 
 import gymnasium
-import jax
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
-from helpers import FIXTURES, assert_trees_close, tiny
+from helpers import FIXTURES, assert_trees_close, build, one_device, tiny
 
 import iape
 from iape.config import presets
@@ -95,7 +94,9 @@ def test_an_old_study_starts_its_other_cells_with_the_old_preset(old, tmp_path, 
         out / "study.json", {"format_version": 1, "cells": {p.name: None for p in out.iterdir()}}
     )
     started = []
-    monkeypatch.setattr(study.study, "train", lambda settings, *_, **__: started.append(settings))
+    monkeypatch.setattr(
+        study.study.Worker, "_finish", lambda _, cell: started.append(cell.settings())
+    )
     study.main(
         [
             *(f"--{k}={v}" for k, v in COINRUN.items()),
@@ -152,9 +153,10 @@ def is_checked(name):
 
 @pytest.mark.parametrize("name", list(filter(is_checked, RELEASED)))
 def test_the_weights_after_a_few_updates_are_the_releases(name):
-    loop = iape.make_loop(iape.make_settings(**RELEASED[name]["settings"]))
-    state = jax.jit(lambda key: loop.chunk(loop.init(key), 3)[0])(jax.random.PRNGKey(0))
-    arrays = sorted(flatten_dict(state.progress.learner.variables).items())
+    driver = build(iape.make_settings(**RELEASED[name]["settings"])).driver(one_device())
+    driver.load(driver.initial(0))
+    driver.advance(3)
+    arrays = sorted(flatten_dict(driver.variables()).items())
     weights = np.concatenate([np.ravel(array) for _, array in arrays])
     np.testing.assert_allclose(
         weights[:: -(-len(weights) // 60)], RELEASED[name]["weights"], atol=2e-5

@@ -1,12 +1,14 @@
 import re
 import shutil
 
+import jax
 import pytest
-from helpers import ROOT, flags, tiny
+from helpers import ROOT, assert_same_run, assert_trees_close, flags, tiny
 from PIL import Image
 
 import iape
 from iape.experiments import evaluate, study
+from iape.experiments.speed.cases import COMPILE_EVENT
 from iape.storage import checkpoints, logs
 from iape.storage.files import read_csv
 from iape.storage.locks import locked
@@ -135,3 +137,56 @@ def test_a_study_repairs_its_cells_grows_into_a_sweep_and_says_when_it_is_unfini
     capsys.readouterr()
     study.main([*arguments, "--gamma", "0.99", "0.5", "--dry-run"])
     assert [line.split()[2] for line in capsys.readouterr().out.splitlines()] == ["finished", "to"]
+
+
+def test_a_sweep_over_seeds_and_numbers_compiles_once_and_each_cell_is_the_run_alone(
+    tmp_path, monkeypatch
+):
+    compiled, finish = [], study.study.Worker._finish
+
+    def note(event, *_, **__):
+        compiled[-1:] = [count + (event == COMPILE_EVENT) for count in compiled[-1:]]
+
+    def counted(worker, cell):
+        compiled.append(0)
+        return finish(worker, cell)
+
+    monkeypatch.setattr(study.study.Worker, "_finish", counted)
+    monkeypatch.setattr(study, "write_report", lambda *_: None)
+    jax.monitoring.register_event_duration_secs_listener(note)
+    swept = ["--learning-rate", "0.01", "0.1", "--gamma", "0.5", "0.9"]
+    assert study.main([*flags(out=tmp_path / "study", seeds=2, method="iape"), *swept]) == 0
+    jax.monitoring.unregister_event_duration_listener(note)
+    assert [count > 0 for count in compiled] == [True] + [False] * 7
+    last = max(tmp_path.glob("study/bandit-*"))
+    iape.train(tiny(seed=1, learning_rate=0.1, gamma=0.9, evaluate_heads=True), tmp_path / "alone")
+    assert_same_run(last, tmp_path / "alone")
+
+
+def test_seeds_train_as_one_program_and_each_resumes_alone(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(study, "write_report", lambda *_: None)
+    given = flags(out=tmp_path / "study", seeds=3, seeds_together=2, method="iape", steps=256)
+    assert study.main(given) == 0
+    assert re.findall(r"Training (\d) seeds", capsys.readouterr().out) == ["2"]
+    cells = sorted(tmp_path.glob("study/bandit-*"))
+    assert [checkpoints.steps(cell)[0] for cell in cells] == [256] * 3
+    for folder in (cells[1], tmp_path / "alone"):
+        iape.train(tiny(seed=1, evaluate_heads=True), folder)
+    together, alone = (checkpoints.newest(f).arrays for f in (cells[1], tmp_path / "alone"))
+    assert_trees_close(together, alone, 1e-4)
+    rows, expected = logs.read_rows(cells[1]), logs.read_rows(tmp_path / "alone")
+    assert [row["loss"] for row in rows] == pytest.approx([r["loss"] for r in expected], abs=1e-4)
+    assert rows[1]["test_return"] == expected[1]["test_return"]
+    assert logs.read_rows(cells[0])[0]["loss"] != pytest.approx(rows[0]["loss"], abs=1e-4)
+
+
+def test_an_accelerator_trains_the_seeds_of_a_small_network_together(monkeypatch):
+    checker = study.study.Checker("cpu", None)
+    small, on_host, large = (
+        make_cells(["base"], 1, given)[0]
+        for given in ({"env": ["bandit"]}, {"env": ["gym:CartPole-v1"]}, {"preset": ["paper"]})
+    )
+    assert [checker.seeds_together(cell, None) for cell in (small, large)] == [1, 1]
+    monkeypatch.setattr(checker, "_on_cpu", False)
+    assert checker.seeds_together(small, None) > 1
+    assert checker.seeds_together(large, None) == checker.seeds_together(on_host, 3) == 1

@@ -14,16 +14,20 @@ from iape.config.settings import Settings, make_settings
 from iape.envs.batching import DeviceBatch
 from iape.envs.interface import Environment, HostBatch
 from iape.envs.player import DeviceAsHostBatch
+from iape.experiments.speed.commands import SweepTimer
 from iape.runs import machine
 from iape.runs.build import build
 from iape.runs.parts import make_env
 
 COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
 PEERS = ("plain_torch", "recurrent_ppo")
+COMMANDS = ("study", "train")
 
 
 class Case(NamedTuple):
-    """`kind` is iape or one of PEERS, which train, or env, which steps with random actions."""
+    """`kind` is iape, rejax or one of PEERS, which train; env, which steps with random actions;
+    or one of COMMANDS, which run a sweep.
+    """
 
     kind: str
     given: dict[str, Any]
@@ -39,14 +43,18 @@ class Timer:
         jax.config.update("jax_default_device", self._devices[0])
         self._steps, self._iterations = case.iterations * settings.rollout_steps, case.iterations
         self._advance: Callable[[int], Any]
-        if case.kind == "iape":
+        rejax = case.kind == "rejax" and importlib.import_module("iape.experiments.peers.rejax_ppo")
+        started = time.perf_counter()
+        if rejax:
+            self._advance = rejax.Trainer(build(settings, {})).advance
+        elif case.kind == "iape":
             self._advance = _train(settings, self._devices)
         elif case.kind == "env":
             self._advance = _play(settings, self._devices)
         else:
             self._advance = _train_peer(case.kind, settings, self._devices[0].platform)
         self._advance(1)
-        self._early = len(self._compiles)
+        self._early, self._start_seconds = len(self._compiles), time.perf_counter() - started
 
     def steps_per_second(self) -> float:
         started = time.perf_counter()
@@ -60,6 +68,7 @@ class Timer:
             on_device += sys.modules["torch"].cuda.max_memory_allocated()
         return {
             "compile_seconds": sum(self._compiles),
+            "start_seconds": self._start_seconds,
             "late_compiles": len(self._compiles) - self._early,
             "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9,
             "peak_device_gb": on_device and on_device / 1e9,
@@ -71,11 +80,12 @@ class Timer:
             self._compiles.append(duration_secs)
 
 
-_timers: list[Timer] = []  # The one that this process serves.
+_timers: list[Timer | SweepTimer] = []  # The one that this process serves.
 
 
 def start(case: Case, platform: str) -> None:
-    _timers.append(Timer(case, platform))
+    is_command = case.kind in COMMANDS
+    _timers.append(SweepTimer(*case[:2], platform) if is_command else Timer(case, platform))
 
 
 def ask(question: str) -> Any:
@@ -121,7 +131,8 @@ def _play(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
         pool.reset()
         return lambda count: [len(pool.step(actions)) for _ in range(count) for actions in draw()]
     layout = machine.make_layout(settings, devices)
-    batch = DeviceBatch(env, settings.num_envs, settings.drawn_range)
+    on_cpu = devices[0].platform == "cpu"
+    batch = DeviceBatch(env, settings.num_envs, settings.drawn_range, stocks_up=not on_cpu)
     tables = layout.place(batch.make_tables(), layout.whole)
 
     def start(tables: Any, key: jax.Array) -> Any:
@@ -129,10 +140,11 @@ def _play(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
         return games, batch.empty_reserve(games)
 
     def rollout(tables: Any, games: Any, actions: jax.Array) -> Any:
+        own = batch.with_tables(tables)
+        stock = own.stock(games[0], len(actions))
+
         def step(carry: Any, step_actions: jax.Array) -> Any:
-            games, reserve, outcome = batch.with_tables(tables).step(
-                carry[0], carry[1], step_actions
-            )
+            games, reserve, outcome = own.step(carry[0], carry[1], step_actions, stock=stock)
             return (games, reserve), outcome
 
         return jax.lax.scan(step, games, actions)

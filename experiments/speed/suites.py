@@ -4,14 +4,19 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from iape.envs.games import GAMES
-from iape.experiments.speed.cases import PEERS, Case
+from iape.experiments.speed.cases import COMMANDS, PEERS, Case
 
 PLAIN_TILES: dict[str, Any] = {"observation": "tiles", "env_options": {"actions": "all"}}
-COSTLY_GAMES = tuple(name for name, game in GAMES.items() if game.costly_levels)
+GAME_SUITES = tuple(name for name in GAMES if name != "coinrun")  # Its own is `envs`.
 # `quick` without its tuning for CoinRun, which the peers do not have.
 PEERS_AGENT: dict[str, Any] = {
     **{"optimizer": "adam", "encoder_layers": 1, "memory_units": 64, "skip": False, "minibatch": 8},
     **PLAIN_TILES,
+}
+SWEPT = {"env": "maze", "method": "base", "steps": "500k"}
+PLAIN_PPO: dict[str, Any] = {
+    **PEERS_AGENT,
+    **{"method": "ppo", "memory": "none", "norm": "none", "shuffle_steps": True},
 }
 
 
@@ -62,10 +67,23 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
             },
             [
                 Ratio("CoinRun with tiles, speed", speed, "tiles", ("envpool",), ">=", 8),
-                Ratio("CoinRun with pixels, speed", speed, "pixels", ("envpool",), ">=", 0.5),
+                Ratio("CoinRun with pixels, speed", speed, "pixels", ("envpool",), ">=", 1),
             ],
         ),
-        **{name: _game(name, games, ours) for name in COSTLY_GAMES},
+        **{name: _game(name, games, ours) for name in GAME_SUITES},
+        "ppo": Suite(
+            {"iape": ours(40, **PLAIN_PPO), "rejax": Case("rejax", PLAIN_PPO, 40)},
+            [
+                Ratio("PPO, speed", speed, "iape", ("rejax",), ">=", 1.2),
+                Ratio(
+                    "PPO, time to the first update", "start_seconds", "iape", ("rejax",), "<=", 1
+                ),
+            ],
+        ),
+        "sweep": Suite(
+            {kind: Case(kind, {**given, **SWEPT}, 1) for kind in COMMANDS},
+            [Ratio("8 cells as a study, time", time, "study", ("train",), "<=", 0.6)],
+        ),
         "quick": Suite(
             {
                 "iape": ours(20, **PEERS_AGENT),

@@ -1,7 +1,9 @@
 """Many on-device games, each starting a new level as soon as its episode ends."""
 
 import math
+import operator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +14,7 @@ from jax import Array
 from iape.envs.interface import Environment, Levels, Outcome
 
 MAX_KEPT_BYTES = 256e6  # The most that the start states of a finite set may take.
+MAX_STOCK_BYTES = 1e9
 BUILT_AT_ONCE = 256
 REFILLED_SHARE = 8  # A refill builds costly levels for one in this many games.
 
@@ -34,6 +37,14 @@ class Reserve(NamedTuple):
     episodes: Array  # Which of the game's episodes it starts.
 
 
+class Stock(NamedTuple):
+    """All the start states that each game could need in a rollout: [games, steps]."""
+
+    states: Any  # None if they are kept anyway.
+    levels: Array
+    episodes: Array  # [games]: the episode before the first of them.
+
+
 class Tables(NamedTuple):
     own: Any  # The environment's.
     starts: Any
@@ -47,6 +58,7 @@ class DeviceBatch:
     size: int
     levels: Levels
     counts_places: bool = False
+    stocks_up: bool = False  # For accelerators: a GPU asks the host whether a loop is to go on.
     starts: Any = None  # Every level's start state, if they are kept.
 
     def reset(self, key: Array) -> BatchState:
@@ -61,17 +73,34 @@ class DeviceBatch:
     def empty_reserve(self, games: BatchState) -> Reserve:
         return Reserve(games.states, games.levels, games.episodes)
 
+    def stock(self, games: BatchState, steps: int, chances: Array | None = None) -> Stock | None:
+        """With it, `step` has no loop. Most goes unused, but it is all built side by side."""
+        if not self.stocks_up or (self.starts is None and not self.stock_bytes(steps)):
+            return None
+        episodes = games.episodes[:, None] + np.arange(1, steps + 1)
+        draw = jax.vmap(jax.vmap(self.level_of, (None, 0, None)), (0, 0, None))
+        levels = draw(games.keys, episodes, chances)
+        states = jax.vmap(self._states_of)(levels) if self.starts is None else None
+        return Stock(states, levels, games.episodes)
+
     def step(
-        self, games: BatchState, reserve: Reserve, actions: Array, chances: Array | None = None
+        self,
+        games: BatchState,
+        reserve: Reserve,
+        actions: Array,
+        chances: Array | None = None,
+        stock: Stock | None = None,
     ) -> tuple[BatchState, Reserve, Outcome]:
         moved, rewards, done = jax.vmap(self.env.step)(games.states, actions)
-        # Under a vmap over seeds, a cond would run at every step, and a loop does not.
-        reserve = jax.lax.while_loop(
-            lambda reserve: jnp.any(done & (reserve.episodes == games.episodes)),
-            lambda reserve: self._refill(games, reserve, done, chances),
-            reserve,
-        )
-        states, levels = select(done, (reserve.states, reserve.levels), (moved, games.levels))
+        if stock is None:
+            # Under a vmap over seeds, a cond would run at every step, and a loop does not.
+            reserve = jax.lax.while_loop(
+                lambda reserve: jnp.any(done & (reserve.episodes == games.episodes)),
+                lambda reserve: self._refill(games, reserve, done, chances),
+                reserve,
+            )
+        following = reserve[:2] if stock is None else self._from_stock(games, stock)
+        states, levels = select(done, following, (moved, games.levels))
         novel = visited = None
         if games.visited is not None:
             novel = jnp.any(self._places(moved) & ~games.visited, axis=1)
@@ -80,7 +109,7 @@ class DeviceBatch:
         seen, cut = self.observe(games), jnp.zeros_like(done)
         return games, reserve, Outcome(rewards.astype(float), done, cut, seen, levels, novel=novel)
 
-    def make_tables(self) -> Tables:
+    def make_tables(self, compiler_options: Any = None) -> Tables:
         """What jitted code should be passed, and not compile in. It builds the kept levels."""
         tables = self.env.tables()
         if not self.kept_bytes():
@@ -92,7 +121,7 @@ class DeviceBatch:
         width = min(self.levels.size, BUILT_AT_ONCE)
         rows = np.resize(self.levels.numbers(), (-(-self.levels.size // width), width))
         placed = jax.device_put(tables)
-        built = [jax.jit(build)(placed, levels) for levels in rows]
+        built = list(map(partial(jax.jit(build, compiler_options=compiler_options), placed), rows))
         return Tables(tables, jax.tree.map(lambda *parts: np.concatenate(parts), *built))
 
     def with_tables(self, tables: Any) -> "DeviceBatch":
@@ -103,14 +132,29 @@ class DeviceBatch:
     def kept_bytes(self) -> int:
         if not self.env.costly_levels:
             return 0
-        total = self.levels.size * size_in_bytes(jax.eval_shape(self.env.reset, jnp.int32(0)))
+        total = self.levels.size * self._state_bytes()
         return total if total <= MAX_KEPT_BYTES else 0
+
+    def stock_bytes(self, steps: int) -> int:
+        """0 if there is no stock, which is so if it would be too large."""
+        total = self.stocks_up and self.size * steps * self._state_bytes()
+        return total if total <= MAX_STOCK_BYTES else 0
 
     def level_of(self, key: Array, episode: Array, chances: Array | None = None) -> Array:
         key = jax.random.fold_in(key, episode)
         if chances is not None:
             return self.levels.start + jax.random.choice(key, self.levels.size, p=chances)
         return self.levels.start + jax.random.randint(key, (), 0, self.levels.size)
+
+    def _state_bytes(self) -> int:
+        return size_in_bytes(jax.eval_shape(self.env.reset, np.int32(0)))
+
+    def _from_stock(self, games: BatchState, stock: Stock) -> tuple[Any, Array]:
+        states, levels = jax.tree.map(
+            lambda rows: jax.vmap(operator.getitem)(rows, games.episodes - stock.episodes),
+            stock[:2],
+        )
+        return self._states_of(levels) if stock.states is None else states, levels
 
     def _refill(self, games: BatchState, reserve: Reserve, done: Array, chances: Any) -> Reserve:
         # It must read `reserve`, or XLA hoists it out of the loop and runs it at every step.
@@ -125,11 +169,12 @@ class DeviceBatch:
 
     def _start(self, keys: Array, episodes: Array, chances: Array | None) -> tuple[Any, Array]:
         levels = jax.vmap(self.level_of, (0, 0, None))(keys, episodes, chances)
+        return self._states_of(levels), levels
+
+    def _states_of(self, levels: Array) -> Any:
         if self.starts is None:
-            return jax.vmap(self.env.reset)(levels), levels
-        return jax.tree.map(
-            lambda kept: jnp.asarray(kept)[levels - self.levels.start], self.starts
-        ), levels
+            return jax.vmap(self.env.reset)(levels)
+        return jax.tree.map(lambda kept: jnp.asarray(kept)[levels - self.levels.start], self.starts)
 
     def _places(self, states: Any) -> Any:
         """Each player's place as one bit: [B, words]."""

@@ -7,6 +7,7 @@ from iape import returns
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
 from iape.losses.owned import actor_critic, normalised, owned, per_sequence, sequences
 from iape.networks import Outputs
+from iape.traced import is_on
 
 PASSES = 3
 
@@ -27,7 +28,7 @@ def ppo(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tup
     if settings.advantages == "auto":
         centred = advantages - view.mean(advantages)
         advantages = centred / (jnp.sqrt(view.mean(centred**2)) + 1e-8)
-    if settings.value_clip:  # Of the value and its bounded twin, the worse one counts.
+    if is_on(settings.value_clip):  # Of the value and its bounded twin, the worse one counts.
         old, reach = trajectory.behaviour_values, settings.value_clip
         near = old + jnp.clip(view.values - old, -reach, reach)
         is_worse = jnp.abs(near - targets) > jnp.abs(view.values - targets)

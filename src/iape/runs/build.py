@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import jax
 import jax.numpy as jnp
-import optax
 
 from iape import ensemble
 from iape.config.settings import Settings
@@ -24,11 +24,12 @@ from iape.parts.loading import Part
 from iape.parts.options import as_saved
 from iape.parts.source import blamed
 from iape.runs.parts import Parts, encoder_name, load_parts, make_env, part_of
+from iape.traced import Numbers, numbers_of
 from iape.training.collect import Collector
 from iape.training.drivers import DeviceDriver, Driver, HostDriver
 from iape.training.learn import Learner
 from iape.training.loop import Loop, Trainer
-from iape.training.optimizers import OPTIMIZERS
+from iape.training.optimizers import Optimizer
 from iape.training.sharding import Layout
 
 
@@ -39,20 +40,21 @@ class Experiment:
     env: Environment | HostEnvironment
     trainer: Trainer
 
-    def loop(self) -> Loop:
+    @property
+    def numbers(self) -> Numbers:
+        return numbers_of(self.settings, "loss" not in self.parts)
+
+    def loop(self, platform: str = "cpu") -> Loop:
         settings = self.settings
         if not isinstance(self.env, Environment):
             raise InputError(f"--env {settings.env} steps on the host, so it has no pure loop")
-        counts_places = settings.novelty_bonus > 0
-        return Loop(
-            DeviceBatch(self.env, settings.num_envs, settings.drawn_range, counts_places),
-            self.trainer,
-        )
+        sizes, counts_places = (settings.num_envs, settings.drawn_range), settings.novelty_bonus > 0
+        return Loop(DeviceBatch(self.env, *sizes, counts_places, platform != "cpu"), self.trainer)
 
     def driver(self, layout: Layout) -> Driver:
         if isinstance(self.env, Environment):
-            return DeviceDriver(self.loop(), layout)
-        return HostDriver(self.env, self.settings.drawn_range, self.trainer, layout)
+            return DeviceDriver(self.loop(layout.devices[0].platform), layout, self.numbers)
+        return HostDriver(self.env, self.settings.drawn_range, self.trainer, layout, self.numbers)
 
 
 def make_loop(
@@ -66,7 +68,8 @@ def make_loop(
     """On-device training as the pure functions `init(key)` and `iterate(state)`."""
     if settings.init_from is not None:
         raise InputError("make_loop starts from new weights: for --init-from, use train")
-    return build(*load_parts(settings, env=env, encoder=encoder, loss=loss), images).loop()
+    experiment = build(*load_parts(settings, env=env, encoder=encoder, loss=loss), images)
+    return experiment.loop(jax.default_backend())
 
 
 def build(
@@ -179,13 +182,14 @@ def _sampler(settings: Settings, part: Part, env: Environment | HostEnvironment)
 def _learner(
     settings: Settings, network: Network, loss: BoundLoss, policy: ensemble.Policy
 ) -> Learner:
-    def schedule(rate: float) -> optax.Schedule:
-        return optax.linear_schedule(rate, 0.0 if settings.anneal else rate, settings.updates)
-
-    rates = schedule(settings.learning_rate), schedule(settings.muon_rate)
-    optimizer = optax.chain(
-        optax.clip_by_global_norm(settings.max_grad_norm),
-        OPTIMIZERS[settings.optimizer](*rates, settings.adam_epsilon),
+    optimizer = Optimizer(
+        settings.optimizer,
+        settings.updates,
+        settings.anneal,
+        settings.learning_rate,
+        settings.muon_rate,
+        settings.adam_epsilon,
+        settings.max_grad_norm,
     )
     assert settings.passes is not None
     sizes = settings.rollout, settings.minibatch, settings.passes

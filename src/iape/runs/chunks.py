@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from iape.errors import Interrupted, RunError, warn
 from iape.runs import scoring, signals
 from iape.runs.progress import Bar
 from iape.storage import checkpoints, logs, results
+from iape.traced import Numbers
 from iape.training import hosts
 from iape.training.drivers import Driver
 from iape.training.evaluate import Evaluator
@@ -26,54 +28,14 @@ Callback = Callable[[dict[str, Any]], Any]
 
 @dataclass(frozen=True)
 class Chunks:
+    """What one run does between chunks."""
+
     settings: Settings
+    numbers: Numbers
     driver: Driver
     evaluator: Evaluator
     folder: Path | None  # None on every process but the one that writes.
     callback: Callback | None
-
-    def train(self, state: TrainState, bar: Bar) -> TrainState:
-        settings, iteration = self.settings, int(state.progress.iteration)
-        saved, left_out = iteration * settings.rollout_steps, set[str]()
-        intervals = settings.log_every, settings.curve_every, settings.checkpoint_every
-        with ExitStack() as stack:
-            with bar.waiting("Compiling"):
-                self.driver.load(state)
-            received = stack.enter_context(signals.deferred())
-            with hosts.together():
-                log = self.folder and stack.enter_context(closing(logs.Log(self.folder, saved)))
-            while iteration < settings.iterations:
-                stops = [next_stop(settings, iteration, every) for every in intervals]
-                count, iteration = min(stops) - iteration, min(stops)
-                step = iteration * settings.rollout_steps
-                row = _finite_part(self._advance(step, count), saved, left_out)
-                if iteration == stops[1]:
-                    with bar.waiting("Evaluating"):
-                        row |= scoring.curve_point(
-                            self.evaluator, self.driver.variables(), settings
-                        )
-                with hosts.together():
-                    if log:
-                        log.write(row)
-                        bar.show(row)
-                stopping = any(hosts.from_all(bool(received)))
-                if stopping or iteration == stops[2]:
-                    state = self.driver.snapshot()
-                    if not all(
-                        np.isfinite(a).all() for a in jax.tree.leaves(state.progress.learner)
-                    ):
-                        raise _not_finite("state of the learner", step, saved)
-                    self.save(step, state)
-                    saved = step
-                with hosts.together():
-                    if log and self.callback:
-                        self.callback(copy.deepcopy(row))
-                if stopping or (saved == step and any(hosts.from_all(bool(received)))):
-                    raise Interrupted(
-                        f"interrupted, with a checkpoint at step {step}: "
-                        "run the same command to resume"
-                    )
-        return state
 
     def save(self, step: int, state: TrainState) -> None:
         with hosts.together():
@@ -82,11 +44,66 @@ class Chunks:
                 spared = results.finished_steps(self.folder)
                 checkpoints.save(self.folder, step, state, self.settings.keep_checkpoints, spared)
 
-    def _advance(self, step: int, count: int) -> dict[str, Any]:
-        started = time.perf_counter()
-        sums = self.driver.advance(count)
-        speed = count * self.settings.rollout_steps / (time.perf_counter() - started)
-        return logs.make_row(step, sums, count, speed)
+
+def train_in_chunks(runs: list[Chunks], states: list[TrainState], bar: Bar) -> list[TrainState]:
+    """One run, or several seeds of it that share a driver and stand at the same step."""
+    settings, driver, iteration = (
+        runs[0].settings,
+        runs[0].driver,
+        int(states[0].progress.iteration),
+    )
+    saved, left_out = iteration * settings.rollout_steps, set[str]()
+    intervals = settings.log_every, settings.curve_every, settings.checkpoint_every
+
+    def of_each(tree: Any) -> list[Any]:
+        if len(runs) == 1:
+            return [tree]
+        return [jax.tree.map(itemgetter(index), tree) for index in range(len(runs))]
+
+    with ExitStack() as stack:
+        with bar.waiting("Compiling"):
+            stacked = jax.tree.map(lambda *a: np.stack(a), *states) if runs[1:] else states[0]
+            driver.load(stacked, runs[0].numbers)
+        received = stack.enter_context(signals.deferred())
+        with hosts.together():
+            folders = filter(None, (run.folder for run in runs))
+            opened = [stack.enter_context(closing(logs.Log(path, saved))) for path in folders]
+        while iteration < settings.iterations:
+            stops = [next_stop(settings, iteration, every) for every in intervals]
+            count, iteration = min(stops) - iteration, min(stops)
+            step, started = iteration * settings.rollout_steps, time.perf_counter()
+            sums = of_each(driver.advance(count))
+            speed = count * settings.rollout_steps / (time.perf_counter() - started)
+            rows = [
+                _finite_part(logs.make_row(step, s, count, speed), saved, left_out) for s in sums
+            ]
+            if iteration == stops[1]:
+                with bar.waiting("Evaluating"):
+                    for run, row, own in zip(runs, rows, of_each(driver.variables()), strict=True):
+                        row |= scoring.curve_point(run.evaluator, own, run.settings)
+            with hosts.together():
+                for log, row in zip(opened, rows, strict=False):
+                    log.write(row)
+                bar.show(rows[0])
+            stopping = any(hosts.from_all(bool(received)))
+            if stopping or iteration == stops[2]:
+                snapshot = driver.snapshot()
+                if not all(
+                    np.isfinite(a).all() for a in jax.tree.leaves(snapshot.progress.learner)
+                ):
+                    raise _not_finite("state of the learner", step, saved)
+                states, saved = of_each(snapshot), step
+                for run, state in zip(runs, states, strict=True):
+                    run.save(step, state)
+            with hosts.together():
+                for run, row in zip(runs, rows, strict=True):
+                    if run.folder and run.callback:
+                        run.callback(copy.deepcopy(row))
+            if stopping or (saved == step and any(hosts.from_all(bool(received)))):
+                raise Interrupted(
+                    f"interrupted, with a checkpoint at step {step}: run the same command to resume"
+                )
+    return states
 
 
 def next_stop(settings: Settings, iteration: int, every: int) -> int:

@@ -23,12 +23,13 @@ BYTES_A_UNIT, BYTES_A_STEP, BYTES_A_GAME, BYTES_AN_EPISODE = 64, 48, 8192, 600
 # The weights, their gradient and update, two moments, and a checkpoint's copy of three of those.
 WEIGHT_COPIES = 8
 BYTES_A_PROCESS = 1.5e9  # JAX and its compiler.
+SMALL_RUN_BYTES = 1e9
 CONTROL_GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def check_memory(experiment: Experiment, layout: Layout) -> float:
     """Returns how many such runs would fit, each in a process of its own."""
-    needs, available = _needs(experiment, len(layout.devices)), _available(layout)
+    needs, available = _needs(experiment, layout), _available(layout)
     if sum(needs.values()) > available:
         (what, advice), largest = max(needs.items(), key=lambda need: need[1])
         raise InputError(
@@ -38,7 +39,13 @@ def check_memory(experiment: Experiment, layout: Layout) -> float:
     return available / (sum(needs.values()) + BYTES_A_PROCESS)
 
 
-def _needs(experiment: Experiment, devices: int) -> dict[tuple[str, str], float]:
+def is_small(experiment: Experiment, layout: Layout) -> bool:
+    """Whether it would leave an accelerator mostly idle."""
+    return sum(_needs(experiment, layout).values()) <= SMALL_RUN_BYTES * len(layout.devices)
+
+
+def _needs(experiment: Experiment, layout: Layout) -> dict[tuple[str, str], float]:
+    devices = len(layout.devices)
     settings, env, learner = experiment.settings, experiment.env, experiment.trainer.learner
     spec, sizes = env.spec, "lower --num-envs, --rollout or --minibatch"
     units = settings.encoder_units * settings.encoder_layers + settings.heads * env.num_actions
@@ -50,7 +57,10 @@ def _needs(experiment: Experiment, devices: int) -> dict[tuple[str, str], float]
     frame, a_game, tables = spec.size * np.dtype(spec.dtype).itemsize, BYTES_A_GAME, 0
     if isinstance(env, Environment):
         a_game += 3 * size_in_bytes(jax.eval_shape(env.reset, np.int32(0)))
-        tables = size_in_bytes(env.tables()) + experiment.loop().batch.kept_bytes()
+        batch = experiment.loop(layout.devices[0].platform).batch
+        kept = batch.kept_bytes()
+        a_game += 0 if kept else batch.stock_bytes(settings.rollout) // settings.num_envs
+        tables = size_in_bytes(env.tables()) + kept
     weights = size_in_bytes(jax.eval_shape(learner.init, jax.random.PRNGKey(0)).variables)
     repeats = settings.episodes + settings.heads * settings.evaluate_heads * (settings.heads > 1)
     episodes = repeats * sum(levels.size for levels in settings.ranges.values())

@@ -1,30 +1,22 @@
-"""A whole run: find its folder, check it, train it, evaluate it."""
+"""A whole run: open it, train it, evaluate it."""
 
 import sys
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from iape.config.fields import ONLY_RECORDED
 from iape.config.settings import Settings
-from iape.envs.check import PROBED_LEVELS, check_episodes, probe
-from iape.envs.interface import HostEnvironment
 from iape.envs.registry import facts_of
-from iape.errors import InputError, warn
 from iape.reporting.figures import draw_run_curve
-from iape.runs import folder, machine, scoring, signals, warm_start
-from iape.runs.build import Experiment
-from iape.runs.chunks import Callback, Chunks
-from iape.runs.identity import make_config
-from iape.runs.memory import check_memory
-from iape.runs.parts import load_parts
+from iape.runs import folder, scoring
+from iape.runs.chunks import Callback, Chunks, train_in_chunks
+from iape.runs.opening import Opened, open_for_training
+from iape.runs.programs import Programs
 from iape.runs.progress import Bar
 from iape.storage import checkpoints, logs, results
-from iape.storage.files import local_path, read_json, writing
-from iape.storage.format import CONFIG, Config, extended, settings_of, write_config
-from iape.storage.locks import FolderInUse, locked
+from iape.storage.files import read_json, writing
+from iape.storage.format import CONFIG, Config, settings_of, write_config
 from iape.training import hosts
 from iape.training.loop import TrainState
 
@@ -49,139 +41,32 @@ def train(
     `callback` gets each row of metrics.jsonl once it is written. With several hosts, one process
     writes and calls back, and the others return an empty summary.
     """
-    devices = machine.find_devices(platform)
-    with hosts.together():
-        if callback is not None and not callable(callback):
-            raise InputError("callback must be a function that takes a row of metrics")
-        settings, parts = load_parts(settings, env=env, encoder=encoder, loss=loss)
-        path = (
-            folder.default_folder(settings, parts, images)
-            if out is None
-            else local_path("--out", out)
-        )
-        saved = folder.saved_config(path)
-    # Hosts may share no disk, and their order may change, so the one with the newest work leads.
-    ranks = hosts.from_all((max(checkpoints.steps(path), default=-1), saved is not None))
-    leader = ranks.index(max(ranks))
-    leads, saved = leader == jax.process_index(), hosts.from_one(leader, saved)
-
-    with (
-        signals.acting_at_once(),
-        jax.default_device(machine.local_device(devices)),
-        ExitStack() as stack,
-    ):
-        with hosts.together():
-            experiment = folder.build_for(path, saved, settings, parts, images)
-            settings, config = experiment.settings, make_config(experiment, saved)
-            layout = machine.make_layout(settings, devices)
-            check_memory(experiment, layout)
-            machine.use_compile_cache()
-            warm = _check_start(path, saved, experiment, config) if leads else None
-            print(machine.describe(devices, len(layout.devices)), flush=True)
-            if leads:
-                stack.enter_context(locked(path))
-                if folder.saved_config(path) != saved:
-                    raise FolderInUse(f"{path} is in use by another process")
-                _announce(path, experiment, config)
-            learner = experiment.trainer.learner
-            evaluator = scoring.make_evaluator(
-                settings,
-                scoring.own_splits(settings),
-                experiment.env,
-                devices[0].platform,
-                network=learner.network,
-                policy=learner.loss.hooks.evaluate,
-                format_1_repeats=config["format_1_repeats"],
-            )
-            checkpoint = _checkpoint_to_resume(path, saved, config) if leads else None
-        driver = stack.enter_context(closing(experiment.driver(layout)))
-        chunks = Chunks(settings, driver, evaluator, path if leads else None, callback)
-        checkpoint, warm = hosts.from_one(leader, (checkpoint, warm))
-        state = _train_from(checkpoint, warm, chunks, progress and leads)
-        return _conclude(state, chunks, saved, config)
+    with open_for_training(
+        settings,
+        out,
+        Programs(),
+        callback,
+        platform=platform,
+        images=images,
+        env=env,
+        encoder=encoder,
+        loss=loss,
+    ) as run:
+        return finish_run(run, progress)
 
 
-def _check_start(
-    path: Path, saved: Config | None, experiment: Experiment, config: Config
-) -> warm_start.WarmStart | None:
-    """The last checks, which read other folders or play. What they find goes into `config`."""
-    settings, env = experiment.settings, experiment.env
-    if saved is None:
-        folder.check_is_free(path)
-    folder.check_steps(path, settings)
-    if checkpoints.steps(path):
-        return None
-    warm = warm_start.load(experiment)
-    config["initial_weights"] = warm and warm.record
-    levels = settings.train_range.numbers()[: len(PROBED_LEVELS)].tolist()
-    found = None
-    if isinstance(env, HostEnvironment) and not env.trusted:
-        found = probe(env, levels)
-    elif "env" in experiment.parts:
-        found = check_episodes(experiment.parts["env"].label, env, levels)
-    config["notes"] = list(filter(None, [found and found.why_no_levels()]))
-    return warm
+def finish_run(run: Opened, progress: bool) -> dict[str, Any]:
+    (state,) = train_together([run], progress and run.chunks.folder is not None)
+    return _conclude(state, run.chunks, run.saved, run.config)
 
 
-def _announce(path: Path, experiment: Experiment, config: Config) -> None:
-    print(f"Run: {path}", flush=True)
-    env, settings = experiment.env, experiment.settings
-    spec = experiment.trainer.learner.network.spec
-    if isinstance(env, HostEnvironment) and env.reading:
-        how = env.reading if spec == env.spec else "the observation as it did when it began"
-        scale = "by running statistics" if settings.scale_observations else None
-        scale = scale or ("by 1/255" if spec.dtype == "uint8" else "not at all")
-        print(f"Reading {how}. Encoder: {settings.encoder}. Scaled {scale}.", flush=True)
-    splits = scoring.own_splits(settings)
-    for note in scoring.notes_on_levels(config, settings, splits, played=None):
-        warn(note)
-
-
-def _checkpoint_to_resume(
-    path: Path, saved: Config | None, config: Config
-) -> checkpoints.Checkpoint | None:
-    # Rows with no checkpoint mean that the checkpoints were lost: `newest` then refuses.
-    if saved is None or not (checkpoints.steps(path) or logs.read_rows(path)):
-        write_config(path, config)
-        return None
-    checkpoint, total = checkpoints.newest(path), settings_of(config).total_steps
-    checkpoints.set_aside_after(path, checkpoint.step)
-    config["extensions"] = extended(saved, checkpoint.step, total)
-    if saved["loss_sha256"] and "loss" not in saved["identities"]:
-        warn("this folder is of format 1, which did not record its loss's defaults or arrays")
-    if checkpoint.step < total:
-        print(f"Resuming from step {checkpoint.step}", flush=True)
-        write_config(path, config)
-    return checkpoint
-
-
-def _train_from(
-    checkpoint: checkpoints.Checkpoint | None,
-    warm: warm_start.WarmStart | None,
-    chunks: Chunks,
-    visible: bool,
-) -> TrainState:
-    settings, step = chunks.settings, checkpoint.step if checkpoint else 0
-    with closing(Bar(step, settings.total_steps, visible and step < settings.total_steps)) as bar:
+def train_together(runs: list[Opened], visible: bool) -> list[TrainState]:
+    """To their last checkpoints. Several must be seeds of one program, at the same step."""
+    step, total = runs[0].step, runs[0].chunks.settings.total_steps
+    with closing(Bar(step, total, visible and step < total)) as bar:
         with bar.waiting("Compiling"):
-            if checkpoint is None:
-                state = chunks.driver.initial(settings.seed)
-                if warm is not None:
-                    state = _with_variables(
-                        state, warm.applied_to(state.progress.learner.variables)
-                    )
-                chunks.save(0, state)
-            else:
-                like = chunks.driver.blank()
-                if checkpoint.played() is None:
-                    like = like._replace(progress=like.progress._replace(played=None))
-                state = checkpoint.state(like)
-        return chunks.train(state, bar) if step < settings.total_steps else state
-
-
-def _with_variables(state: TrainState, variables: Any) -> TrainState:
-    learner = state.progress.learner._replace(variables=variables)
-    return state._replace(progress=state.progress._replace(learner=learner))
+            states = [run.first_state() for run in runs]
+        return train_in_chunks([r.chunks for r in runs], states, bar) if step < total else states
 
 
 def _conclude(

@@ -2,24 +2,24 @@
 
 import json
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from iape.config.fields import KINDS
+from iape.envs.interface import Environment
 from iape.errors import InputError, warn
 from iape.runs import folder, machine
 from iape.runs.build import Experiment, build
 from iape.runs.identity import differences
-from iape.runs.memory import check_memory
+from iape.runs.memory import check_memory, is_small
 from iape.runs.parts import load_parts
 from iape.storage import manifest
 from iape.storage.format import CONFIG, Config, spec_of
 from iape.studies import workers
 from iape.studies.cells import Cell
-from iape.studies.worker import run_cell
+from iape.studies.worker import Worker
 
 
 class Checker:
@@ -27,6 +27,7 @@ class Checker:
 
     def __init__(self, platform: str, images: Path | None) -> None:
         self._devices, self._images = machine.find_devices(platform), images
+        self._on_cpu = self._devices[0].platform == "cpu"
         self._built: dict[str, Experiment] = {}
         self.runs_that_fit = math.inf
 
@@ -41,6 +42,19 @@ class Checker:
             self.runs_that_fit = min(self.runs_that_fit, fit)
             self._built[key] = built
         return self._built[key]
+
+    def seeds_together(self, cell: Cell, asked: int | None) -> int:
+        """By default, as many as fit if the run would leave an accelerator idle, and else one."""
+        if asked is None and self._on_cpu:
+            return 1
+        try:
+            experiment = self.experiment(cell, None)
+        except InputError:  # The cell itself will fail, and say why.
+            return 1
+        layout = machine.make_layout(experiment.settings, self._devices)
+        if not isinstance(experiment.env, Environment):
+            return 1
+        return asked or (int(self.runs_that_fit) if is_small(experiment, layout) else 1)
 
     def differences(self, cell: Cell, saved: Config) -> list[str]:
         experiment = self.experiment(cell, saved)
@@ -116,27 +130,39 @@ def is_finished(cell: Cell, out: Path) -> bool:
 
 
 def run_cells(
-    cells: list[Cell], chosen: list[Cell], out: Path, slots: list[workers.Slot], **options: Any
+    cells: list[Cell],
+    chosen: list[Cell],
+    out: Path,
+    slots: list[workers.Slot],
+    together: Callable[[Cell], int],
+    **options: Any,
 ) -> dict[str, str]:
-    """Runs the chosen cells, and returns why each that is still unfinished is."""
+    """Runs the chosen cells, and returns why each that is still unfinished is.
+
+    `together` says how many of a cell's seeds may train as one program.
+    """
     manifest.record(out, listed=[cell.name for cell in cells])
-    waiting = {}
+    jobs: dict[str, list[Cell]] = {}
+    latest: dict[str, list[Cell]] = {}
     for number, cell in enumerate(chosen, 1):
         heading = f"[{number}/{len(chosen)}] {cell.name}"
+        unseeded = json.dumps({**cell.given, "seed": None}, sort_keys=True, default=str)
         if is_finished(cell, out):
             print(f"{heading}: already finished, skipped")
+        elif unseeded in latest and len(latest[unseeded]) < together(cell):
+            latest[unseeded].append(cell)
         else:
-            waiting[heading] = cell
-    if len(slots) > 1 and len(waiting) > 1:
-        causes = workers.run_side_by_side(waiting, out, slots, options)
+            jobs[heading] = latest[unseeded] = [cell]
+    jobs = {h + (f", and {len(j) - 1} more seeds" if j[1:] else ""): j for h, j in jobs.items()}
+    if len(slots) > 1 and len(jobs) > 1:
+        causes = workers.run_side_by_side(jobs, slots, {"out": out, **options})
     else:
-        causes = {}
-        for heading, cell in waiting.items():
+        causes, worker = {}, Worker(out, progress=True, **options)
+        for heading, job in jobs.items():
             print(heading, flush=True)
-            causes[cell.name] = None if is_finished(cell, out) else run_cell(cell, out, options)
-            jax.clear_caches()  # Or the compiled programs of all cells would pile up.
+            causes |= worker.run([cell for cell in job if not is_finished(cell, out)])
     return {
         cell.name: cause
-        for cell in waiting.values()
-        if (cause := causes[cell.name]) and not is_finished(cell, out)
+        for cell in chosen
+        if (cause := causes.get(cell.name)) and not is_finished(cell, out)
     }

@@ -1,60 +1,107 @@
-"""Runs one cell: in the study's own process, or as a worker that the study has started."""
+"""Runs cells, in the study's own process or in one that it has started, and keeps the programs."""
 
 import os
-import pickle
+import queue
 import select
 import signal
 import sys
 import threading
 import traceback
+from collections import defaultdict
+from contextlib import AbstractContextManager, ExitStack, suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from iape.config import cli
-from iape.errors import InputError, Interrupted, RunError
+from iape.errors import InputError, Interrupted, RunError, warn
 from iape.runs import scoring
-from iape.runs.train import train
+from iape.runs.opening import Opened, open_for_training
+from iape.runs.programs import Programs
+from iape.runs.train import finish_run, train_together
 from iape.storage import manifest
 from iape.storage.locks import FolderInUse
 from iape.studies.cells import Cell
 
 IN_USE = "another process is running it"
-FAILED_STATUS, IN_USE_STATUS = 10, 11
+Causes = dict[str, str | None]  # For each cell, why it is unfinished, if it is.
 
 
-def run_cell(cell: Cell, out: Path, options: dict[str, Any]) -> str | None:
-    """Why it is unfinished, if it is."""
-    cause = None
-    try:
-        print(scoring.describe(train(cell.settings(), out / cell.name, **options)))
-    except FolderInUse:
-        print("Another process is running it, so it is skipped")
-        return IN_USE
-    except Interrupted:
-        raise
-    except Exception as error:  # Whatever a user's loss or environment raises.
-        if not isinstance(error, InputError | RunError):
-            traceback.print_exc()
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        print(f"error: {cell.name} failed: {cause}", file=sys.stderr)
-    manifest.record(out, outcomes={cell.name: cause})
-    return cause
+class Worker:
+    def __init__(self, out: Path, progress: bool, **options: Any) -> None:
+        self._out, self._progress, self._options = out, progress, options
+        self._programs = Programs()
+
+    def run(self, cells: list[Cell]) -> Causes:
+        """Several cells are seeds that train as one program. Each is then finished alone."""
+        if len(cells) > 1:
+            try:
+                self._train_together(cells)
+            except Interrupted:
+                raise
+            except Exception as error:  # Alone, the seed that it came from will say more.
+                warn(f"these seeds go on one by one, since together they failed: {_cause(error)}")
+        return {cell.name: self._finish(cell) for cell in cells}
+
+    def _open(self, cell: Cell) -> AbstractContextManager[Opened]:
+        folder = self._out / cell.name
+        return open_for_training(cell.settings(), folder, self._programs, **self._options)
+
+    def _train_together(self, cells: list[Cell]) -> None:
+        with ExitStack() as stack:
+            alike = defaultdict(list)
+            for cell in cells:
+                with suppress(FolderInUse):
+                    run = stack.enter_context(self._open(cell))
+                    alike[run.chunks.driver, run.step, *run.chunks.numbers.items()].append(run)
+            for runs in alike.values():
+                if len(runs) > 1:
+                    print(f"Training {len(runs)} seeds as one program", flush=True)
+                    train_together(runs, self._progress)
+
+    def _finish(self, cell: Cell) -> str | None:
+        cause = None
+        try:
+            with self._open(cell) as run:
+                print(scoring.describe(finish_run(run, self._progress)), flush=True)
+        except FolderInUse:
+            print("Another process is running it, so it is skipped", flush=True)
+            return IN_USE
+        except Interrupted:
+            raise
+        except Exception as error:  # Whatever a user's loss or environment raises.
+            if not isinstance(error, InputError | RunError):
+                traceback.print_exc()
+            cause = _cause(error)
+            print(f"error: {cell.name} failed: {cause}", file=sys.stderr)
+        manifest.record(self._out, outcomes={cell.name: cause})
+        return cause
 
 
-def main() -> int:
-    """The study sends the job on standard input, and closes that when it stops or dies."""
+def _cause(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__
+
+
+def main() -> None:
+    """Standard input is a line to the study, which closes it when it stops or dies."""
     signalled, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
-    job = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_stop_with_the_study, args=[signalled], daemon=True).start()
-    return {None: 0, IN_USE: IN_USE_STATUS}.get(run_cell(*job), FAILED_STATUS)
+    study, jobs = Connection(os.dup(sys.stdin.fileno())), queue.SimpleQueue[Any]()
+    threading.Thread(target=_listen, args=[study, jobs, signalled], daemon=True).start()
+    worker = Worker(**jobs.get())
+    while cells := jobs.get():
+        study.send(worker.run(cells))
 
 
-def _stop_with_the_study(signalled: int) -> None:
+def _listen(study: Connection, jobs: queue.SimpleQueue[Any], signalled: int) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            jobs.put(study.recv())
     # Ctrl-C and SLURM signal the workers too, and a second signal would skip the checkpoint.
-    if signalled not in select.select([signalled, sys.stdin.fileno()], [], [])[0]:
+    if not select.select([signalled], [], [], 0)[0]:
         os.kill(os.getpid(), signal.SIGTERM)
+    jobs.put(None)
 
 
 if __name__ == "__main__":

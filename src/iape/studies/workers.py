@@ -1,15 +1,13 @@
-"""Runs cells side by side, each in a process of its own, with its own cores or GPU."""
+"""Runs cells side by side, in processes that each have their own cores or GPU."""
 
 import os
-import pickle
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from multiprocessing.connection import Pipe, wait
 from typing import Any, NamedTuple
 
 import psutil
@@ -20,7 +18,7 @@ from iape.storage import manifest
 from iape.studies import worker
 from iape.studies.cells import Cell
 
-MAX_WORKERS, TRIES, POLL_SECONDS = 1024, 3, 0.05
+MAX_WORKERS, TRIES = 1024, 3
 
 
 class Slot(NamedTuple):
@@ -48,87 +46,104 @@ def make_slots(asked: int | None, platform: str, runs_that_fit: float) -> list[S
     return [Slot(share if can_pin else None, None) for share in shares]
 
 
-class Job:
-    def __init__(self, heading: str, cell: Cell, slot: Slot) -> None:
-        self.heading, self.cell, self.slot = heading, cell, slot
-        self._output = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", worker.__name__],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=self._output,
-            env=os.environ | ({"CUDA_VISIBLE_DEVICES": slot.gpu} if slot.gpu else {}),
-        )
+class Process:
+    """A worker. It takes job after job, so that it need not compile again."""
 
-    def begin(self, out: Path, options: dict[str, Any]) -> None:
-        assert self.process.stdin
-        with suppress(psutil.NoSuchProcess, BrokenPipeError):  # Its death shows in its status.
-            if self.slot.cores:
-                psutil.Process(self.process.pid).cpu_affinity(self.slot.cores)
-            pickle.dump((self.cell, out, {**options, "progress": False}), self.process.stdin)
+    def __init__(self, slot: Slot, options: dict[str, Any]) -> None:
+        self.slot, self._shown = slot, 0
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self.line, its_end = Pipe()
+        with its_end:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", worker.__name__],
+                stdin=its_end.fileno(),
+                stdout=self._output,
+                env=os.environ | ({"CUDA_VISIBLE_DEVICES": slot.gpu} if slot.gpu else {}),
+            )
+        with suppress(psutil.NoSuchProcess):
+            if slot.cores:
+                psutil.Process(self.process.pid).cpu_affinity(slot.cores)
+        self.send({**options, "progress": False})
 
-    def ask_to_stop(self) -> None:
-        assert self.process.stdin
-        self.process.stdin.close()
+    def send(self, message: Any) -> None:
+        with suppress(OSError):  # Its death shows in `answer`.
+            self.line.send(message)
 
-    def output(self) -> str:
-        self.ask_to_stop()
-        with self._output:
-            self._output.seek(0)
-            return self._output.read()
+    def answer(self) -> worker.Causes | None:
+        """None if it has died."""
+        with suppress(EOFError, OSError):
+            return self.line.recv()
+        self.process.wait()
+        return None
+
+    def new_output(self) -> str:
+        number = self._output.fileno()
+        new = os.pread(number, os.fstat(number).st_size, self._shown)
+        self._shown += len(new)
+        return new.decode(errors="replace")
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.line.close()
+        self._output.close()
 
 
 def run_side_by_side(
-    cells: Mapping[str, Cell], out: Path, slots: list[Slot], options: dict[str, Any]
-) -> dict[str, str | None]:
-    """`cells` are by heading. Returns why each is unfinished, if it is."""
-    waiting, free, tries = deque(cells.items()), deque(slots), Counter[str]()
-    jobs: list[Job] = []
-    causes = {}
+    jobs: Mapping[str, list[Cell]], slots: list[Slot], options: dict[str, Any]
+) -> worker.Causes:
+    """`jobs` are by heading, and `options` are those of `Worker`."""
+    waiting, tries, causes = deque(jobs), Counter[str](), worker.Causes()
+    processes: list[Process] = []
+    busy: dict[Process, str] = {}
+    unused = deque(slots)
     try:
-        while waiting or jobs:
-            while waiting and free:
-                jobs.append(Job(*waiting.popleft(), free.popleft()))
-                jobs[-1].begin(out, options)
-                tries[jobs[-1].heading] += 1
-                print(f"{jobs[-1].heading}: started", flush=True)
-            time.sleep(POLL_SECONDS)
-            for job in [job for job in jobs if job.process.poll() is not None]:
-                jobs.remove(job)
-                free.append(job.slot)
-                print(job.heading, job.output(), sep="\n", end="", flush=True)
-                cause, died = _outcome(job, out)
-                causes[job.cell.name] = cause
-                if died and tries[job.heading] < TRIES:
-                    warn(f"{job.cell.name}: {cause}, so it resumes from its last checkpoint")
-                    waiting.appendleft((job.heading, job.cell))
+        while waiting or busy:
+            while unused and len(processes) < len(busy) + len(waiting):
+                processes.append(Process(unused.popleft(), options))
+            for process in [process for process in processes if process not in busy]:
+                if waiting:
+                    heading = busy[process] = waiting.popleft()
+                    process.send(jobs[heading])
+                    tries[heading] += 1
+                    print(f"{heading}: started", flush=True)
+            ready = wait([process.line for process in busy])
+            for process in [process for process in busy if process.line in ready]:
+                heading, answer = busy.pop(process), process.answer()
+                print(heading, process.new_output(), sep="\n", end="", flush=True)
+                if answer is None:
+                    processes.remove(process)
+                    unused.append(process.slot)
+                    cause = _cause_of_death(process)
+                    answer = {cell.name: cause for cell in jobs[heading]}
+                    manifest.record(options["out"], outcomes=answer)
+                    if tries[heading] < TRIES:
+                        warn(
+                            f"{', '.join(answer)}: {cause}, so it resumes from its last checkpoint"
+                        )
+                        waiting.appendleft(heading)
+                causes |= answer
     except KeyboardInterrupt:
         raise Interrupted("interrupted: run the same command to resume") from None
     finally:
-        _stop(jobs)
+        _stop(processes, busy)
     return causes
 
 
-def _outcome(job: Job, out: Path) -> tuple[str | None, bool]:
-    """Why the cell is unfinished, and whether that is because its worker died."""
-    status, name = job.process.returncode, job.cell.name
-    if status == worker.IN_USE_STATUS:
-        return worker.IN_USE, False
-    if status in (0, worker.FAILED_STATUS):
-        return manifest.read_manifest(out)[name], False
+def _cause_of_death(process: Process) -> str:
+    status = process.process.returncode
+    process.kill()
     how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-    manifest.record(out, outcomes={name: f"its worker {how}"})
-    return f"its worker {how}", True
+    return f"its worker {how}"
 
 
-def _stop(jobs: list[Job]) -> None:
-    """Waits for their checkpoints, unless a second signal comes."""
+def _stop(processes: list[Process], busy: Iterable[Process]) -> None:
+    """Waits for the checkpoints of the busy ones, unless a second signal comes."""
     try:
-        for job in jobs:
-            job.ask_to_stop()
-        for job in jobs:
-            job.process.wait()
+        for process in busy:
+            process.line.close()
+        for process in busy:
+            process.process.wait()
     finally:
-        for job in jobs:
-            job.process.kill()
-            job.output()
+        for process in processes:
+            process.kill()
+            process.process.wait()

@@ -13,6 +13,7 @@ from iape.envs.interface import Outcome
 from iape.losses import Metrics, Trajectory
 from iape.networks import Inputs, Memory, Network
 from iape.observations import cutout
+from iape.traced import is_on
 
 REWARD_SCALING = "reward_scaling"  # The name of its statistics among the agent's variables.
 
@@ -98,7 +99,7 @@ class Collector:
         time: Array,
     ) -> tuple[Actor, Step]:
         done, paid = outcome.done, outcome.rewards
-        if self.novelty_bonus:
+        if is_on(self.novelty_bonus):
             paid += self.novelty_bonus * outcome.novel
         trajectory = Trajectory(
             actions=choice.actions,
@@ -138,11 +139,12 @@ class Collector:
         chances: Array | None = None,
     ) -> tuple[Rollout, BatchState, Reserve]:
         """A whole rollout of an on-device environment."""
+        stock = batch.stock(games, self.length, chances)
 
         def advance(carry: tuple[Actor, BatchState, Reserve], time: Array) -> tuple[Any, Step]:
             actor, games, reserve = carry
             choice = self.choose(variables, actor, key, time)
-            games, reserve, outcome = batch.step(games, reserve, choice.actions, chances)
+            games, reserve, outcome = batch.step(games, reserve, choice.actions, chances, stock)
             actor, step = self.absorb(variables, actor, choice, outcome, key, time)
             return (actor, games, reserve), step
 

@@ -9,6 +9,7 @@ from jax import Array
 
 from iape.envs.interface import HostBatch, HostEnvironment, Levels, Outcome
 from iape.losses import Metrics
+from iape.traced import Numbers, with_numbers
 from iape.training.collect import Actor, Choice, Rollout, Step
 from iape.training.hosts import together
 from iape.training.loop import Loop, Progress, Trainer, TrainState
@@ -16,13 +17,16 @@ from iape.training.sharding import Layout
 
 
 class Driver(Protocol):
+    tables: Any
+
     def initial(self, seed: int) -> TrainState:
         """A new run's state, as NumPy arrays."""
 
     def blank(self) -> TrainState:
         """Zeros in the shape of a state."""
 
-    def load(self, state: TrainState) -> None: ...
+    def load(self, state: TrainState, numbers: Numbers | None = None) -> None:
+        """Other `numbers` than the driver was made with need no new compilation."""
 
     def advance(self, iterations: int) -> Metrics:
         """Trains, and returns the sums of the iterations' metrics."""
@@ -35,35 +39,51 @@ class Driver(Protocol):
 
 
 class DeviceDriver:
-    """A chunk is one call. A GPU still asks the host, at each step, whether to refill levels."""
+    """A chunk is one call."""
 
-    def __init__(self, loop: Loop, layout: Layout) -> None:
-        self._layout = layout
-        self._tables = layout.place(jax.device_get(loop.batch.make_tables()), layout.whole)
+    def __init__(self, loop: Loop, layout: Layout, numbers: Numbers) -> None:
+        self._layout, self._own_numbers = layout, numbers
+        tables = loop.batch.make_tables(layout.options_for_one_call)
+        self.tables = layout.place(jax.device_get(tables), layout.whole)
         self._shardings = TrainState(layout.whole, layout.split, layout.split)  # type: ignore[arg-type]
         self._init = jax.jit(
             lambda tables, seed: loop.with_tables(tables).init(jax.random.PRNGKey(seed)),
             out_shardings=self._shardings,
+            compiler_options=layout.options_for_one_call,
         )
-        self._chunk = jax.jit(
-            lambda tables, state, count: loop.with_tables(tables).chunk(state, count),
-            out_shardings=(self._shardings, layout.whole),
-            donate_argnums=1,
-            compiler_options=layout.compiler_options,
-        )
+
+        def chunk(tables: Any, state: TrainState, count: Array, numbers: Numbers) -> Any:
+            return loop.with_tables(tables).with_numbers(numbers).chunk(state, count)
+
+        def compiled(function: Any, shardings: TrainState) -> Any:
+            return jax.jit(
+                function,
+                out_shardings=(shardings, layout.whole),
+                donate_argnums=1,
+                compiler_options=layout.compiler_options,
+            )
+
+        self._chunk = compiled(chunk, self._shardings)
+        self._stacked = TrainState(layout.whole, *[layout.split_after_time] * 2)  # type: ignore[arg-type]
+        self._chunks = compiled(jax.vmap(chunk, (None, 0, None, None)), self._stacked)
 
     def initial(self, seed: int) -> TrainState:
-        return self._layout.fetch(self._init(self._tables, seed))
+        return self._layout.fetch(self._init(self.tables, seed))
 
     def blank(self) -> TrainState:
-        return _zeros(jax.eval_shape(self._init, self._tables, 0))
+        return _zeros(jax.eval_shape(self._init, self.tables, 0))
 
-    def load(self, state: TrainState) -> None:
-        self._state = TrainState(*map(self._layout.place, state, self._shardings))  # type: ignore[arg-type]
+    def load(self, state: TrainState, numbers: Numbers | None = None) -> None:
+        """The state may be that of several seeds, stacked. All results are then stacked too."""
+        self._numbers = _placed(numbers or self._own_numbers, self._layout)
+        is_stacked = state.progress.iteration.ndim > 0
+        self._program = self._chunks if is_stacked else self._chunk
+        shardings = self._stacked if is_stacked else self._shardings
+        self._state: Any = TrainState(*map(self._layout.place, state, shardings))  # type: ignore[arg-type]
         self.advance(0)  # Compiles, so that the first chunk's speed is real.
 
     def advance(self, iterations: int) -> Metrics:
-        self._state, sums = self._chunk(self._tables, self._state, iterations)
+        self._state, sums = self._program(self.tables, self._state, iterations, self._numbers)
         return jax.device_get(sums)
 
     def variables(self) -> Any:
@@ -73,7 +93,7 @@ class DeviceDriver:
         return self._layout.fetch(self._state)
 
     def close(self) -> None:
-        pass
+        self._state = None
 
 
 class HostDriver:
@@ -88,11 +108,14 @@ class HostDriver:
         levels: Levels,
         trainer: Trainer,
         layout: Layout,
+        numbers: Numbers,
     ) -> None:
+        self._own_numbers, self.tables = numbers, None
         self._env, self._size, self._levels = env, trainer.num_envs, levels
         collector = trainer.collector
         self._collector, self._layout = collector, layout
         self._batch: HostBatch | None = None
+        self._steps: Step | None = None
         self._init = jax.jit(
             lambda seed: trainer.first_progress(jax.random.PRNGKey(seed))[0],
             out_shardings=layout.whole,
@@ -109,7 +132,9 @@ class HostDriver:
             donate_argnums=0,
         )
         self._learn = jax.jit(
-            trainer.learn_from,
+            lambda progress, rollout, numbers: trainer.with_numbers(numbers).learn_from(
+                progress, rollout
+            ),
             out_shardings=layout.whole,
             donate_argnums=0,
             compiler_options=layout.compiler_options,
@@ -121,7 +146,7 @@ class HostDriver:
     def blank(self) -> TrainState:
         return TrainState(_zeros(jax.eval_shape(self._init, 0)), None, None)
 
-    def load(self, state: TrainState) -> None:
+    def load(self, state: TrainState, numbers: Numbers | None = None) -> None:
         self.close()
         progress = state.progress
         seed = np.random.SeedSequence(
@@ -132,12 +157,12 @@ class HostDriver:
             first = self._batch.reset()
         self._progress: Progress = self._layout.place(progress, self._layout.whole)
         self._actor = self._start(*self._layout.join_rows(first), self._progress.key)
-        self._steps: Step | None = None
+        self._numbers = _placed(numbers or self._own_numbers, self._layout)
 
     def advance(self, iterations: int) -> Metrics:
         history = []
         for _ in range(iterations):
-            self._progress, metrics = self._learn(self._progress, self.collect())
+            self._progress, metrics = self._learn(self._progress, self.collect(), self._numbers)
             history.append(metrics)
         return jax.tree.map(lambda *values: np.sum(values, axis=0), *jax.device_get(history))
 
@@ -159,6 +184,7 @@ class HostDriver:
                 self._layout.join_rows(outcome),
                 key,
                 time,
+                self._numbers,
             )
         assert self._steps is not None
         return Rollout(memory, self._steps, self._actor)
@@ -172,7 +198,7 @@ class HostDriver:
     def close(self) -> None:
         if self._batch is not None:
             self._batch.close()
-        self._batch = None
+        self._batch = self._steps = None
 
     def _absorb_into(
         self,
@@ -183,12 +209,18 @@ class HostDriver:
         outcome: Outcome,
         key: Array,
         time: Array,
+        numbers: Numbers,
     ) -> tuple[Actor, Step]:
-        actor, step = self._collector.absorb(variables, actor, choice, outcome, key, time)
+        collector = with_numbers(self._collector, numbers)
+        actor, step = collector.absorb(variables, actor, choice, outcome, key, time)
         if steps is None:
             length = self._collector.length
             steps = jax.tree.map(lambda row: jnp.zeros((length, *row.shape), row.dtype), step)
         return actor, jax.tree.map(lambda rows, row: rows.at[time].set(row), steps, step)
+
+
+def _placed(numbers: Numbers, layout: Layout) -> Numbers:
+    return layout.place(jax.tree.map(np.float32, numbers), layout.whole)
 
 
 def _zeros(shapes: Any) -> Any:

@@ -13,8 +13,10 @@ from iape.losses import Metrics, Outputs, Trajectory
 from iape.losses.bound import WEIGHTS, BoundLoss
 from iape.networks import Inputs, Memory, Network
 from iape.networks.network import exact_products
+from iape.traced import is_on
 from iape.training import streams
 from iape.training.collect import Rollout
+from iape.training.optimizers import Optimizer
 
 MOST_SKIPPED = 4  # With many heads, the approximate KL is taken on one step in this many.
 
@@ -35,7 +37,7 @@ class Learner:
     network: Network
     loss: BoundLoss
     policy: ensemble.Policy  # The one that acts.
-    optimizer: optax.GradientTransformation
+    optimizer: Optimizer
     rollout: int
     minibatch: int
     passes: int = 1
@@ -114,7 +116,7 @@ class Learner:
             {**variables, "params": params}, batch, for_network
         )
         total, own = self.loss(params.get(WEIGHTS), outputs, trajectory, for_loss)
-        if self.l2:
+        if is_on(self.l2):
             total += self.l2 * optax.tree.norm(params, squared=True)
         metrics = {
             **self._diagnose(outputs.logits, trajectory),

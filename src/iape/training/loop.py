@@ -12,6 +12,7 @@ from iape.envs.batching import DeviceBatch, Reserve
 from iape.envs.interface import Levels
 from iape.envs.samplers import Played, Sampler
 from iape.losses import Metrics, per_sequence
+from iape.traced import Numbers, with_numbers
 from iape.training.collect import Collector, Rollout
 from iape.training.learn import Learner, LearnerState
 
@@ -45,6 +46,14 @@ class Trainer:
     sampler: Sampler
     train_levels: Levels
     num_envs: int
+
+    def with_numbers(self, numbers: Numbers) -> "Trainer":
+        loss = replace(
+            self.learner.loss, settings=with_numbers(self.learner.loss.settings, numbers)
+        )
+        optimizer = with_numbers(self.learner.optimizer, numbers)
+        learner = with_numbers(self.learner, numbers, loss=loss, optimizer=optimizer)
+        return replace(self, collector=with_numbers(self.collector, numbers), learner=learner)
 
     def first_progress(self, key: Array) -> tuple[Progress, Array, Array]:
         """The start of a run, and the keys for its order of levels and its first observations."""
@@ -143,6 +152,9 @@ class Loop:
 
     def with_tables(self, tables: Any) -> "Loop":
         return replace(self, batch=self.batch.with_tables(tables))
+
+    def with_numbers(self, numbers: Numbers) -> "Loop":
+        return replace(self, trainer=self.trainer.with_numbers(numbers))
 
     def _iterate(self, state: TrainState, reserve: Reserve) -> tuple[TrainState, Reserve, Metrics]:
         progress, actor, games = state

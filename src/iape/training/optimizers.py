@@ -1,5 +1,6 @@
 """Adam, and Muon for the hidden matrices."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -35,3 +36,32 @@ def muon(
 
 
 OPTIMIZERS = {"adam": adam, "muon": muon}
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """It clips the gradient first. With `anneal`, the rates fall to 0 over `updates`."""
+
+    name: str
+    updates: int
+    anneal: bool
+    learning_rate: float
+    muon_rate: float
+    adam_epsilon: float
+    max_grad_norm: float
+
+    def init(self, params: Any) -> Any:
+        return self._transformation().init(params)
+
+    def update(self, gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        return self._transformation().update(gradients, state, params)
+
+    def _transformation(self) -> optax.GradientTransformation:
+        def schedule(rate: float) -> optax.Schedule:
+            return optax.linear_schedule(rate, 0.0 if self.anneal else rate, self.updates)
+
+        rates = schedule(self.learning_rate), schedule(self.muon_rate)
+        return optax.chain(
+            optax.clip_by_global_norm(self.max_grad_norm),
+            OPTIMIZERS[self.name](*rates, self.adam_epsilon),
+        )

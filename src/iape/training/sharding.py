@@ -1,5 +1,6 @@
 """Games are split over the devices, and everything else is replicated."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 CPU_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+LEVEL = "xla_backend_optimization_level"
 
 
 class Layout:
@@ -21,6 +23,9 @@ class Layout:
         # The CPU's default order of work keeps twice the activations alive, and is no quicker.
         on_cpu = self.devices[0].platform == "cpu"
         self.compiler_options = CPU_OPTIONS if on_cpu else None
+        # This halves the time to compile. A level that the user has set stays.
+        is_free = on_cpu and LEVEL not in os.environ.get("XLA_FLAGS", "")
+        self.options_for_one_call = {LEVEL: 1} if is_free else None
         self._gather = jax.jit(lambda tree: tree, out_shardings=self.whole)
 
     def place(self, tree: Any, sharding: NamedSharding) -> Any:

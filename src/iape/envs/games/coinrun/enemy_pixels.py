@@ -72,7 +72,7 @@ def draw_trails(
     tops = jnp.ceil((above - TRAIL_HIGHEST) * (TILE / PIXEL))
     band = Band(screen.sections, tops.astype(jnp.int32))
     heights = above[:, None] - (tops[:, None] + np.arange(TRAIL_ROWS)) * (PIXEL / TILE)
-    below = (TRAIL_RISE * ages - TRAIL_DROP).astype(np.float32) - heights[:, None]
+    below = jnp.asarray(TRAIL_RISE * ages - TRAIL_DROP, jnp.float32) - heights[:, None]
     rows, in_rows = texel_at(below / (2 * TRAIL_HALF_HEIGHT * growths) + 0.5, side)
     lines = jnp.asarray(_faded_lines(sprite))[ages, rows]  # [sections, ages, rows, words]
     lines = jnp.where((in_rows & (ages < game.time))[..., None], lines, 0)

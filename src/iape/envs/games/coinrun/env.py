@@ -30,7 +30,6 @@ class CoinRun(Game):
     plane_colours = tiles.PLANE_COLOURS
     option_defaults: ClassVar = {"window": world.VIEW}
     success_return = dynamics.COIN_REWARD
-    costly_levels = False
     quick: ClassVar = {
         **Game.quick,
         **{"observation": "centred", "gamma": 0.995, "muon_rate": 0.01},

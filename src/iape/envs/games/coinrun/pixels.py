@@ -3,7 +3,6 @@
 All images are upright, so rows and columns are chosen separately. A TPU is slow at anything else.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array

@@ -1,6 +1,7 @@
 """What every game is to the rest of the package: its options, and what it answers for itself."""
 
 import copy
+import functools
 import hashlib
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -175,16 +176,19 @@ class Game(Environment):
         return self.window // 2 + 0.2, self.window // 2 + 0.2, 0.6, 0.6
 
     def fingerprints(self, levels: np.ndarray) -> list[bytes]:
-        layouts = jax.jit(jax.vmap(lambda level: self.layout(self.reset(level))))
         found = []
         for start in range(0, len(levels), FINGERPRINTED_AT_ONCE):
             batch = levels[start : start + FINGERPRINTED_AT_ONCE]
-            parts = layouts(np.resize(batch, FINGERPRINTED_AT_ONCE).astype(np.int32))
+            parts = self._layouts(np.resize(batch, FINGERPRINTED_AT_ONCE).astype(np.int32))
             rows = np.column_stack([np.reshape(p, (len(p), -1)) for p in jax.tree.leaves(parts)])
             found += [
                 hashlib.blake2b(r.tobytes(), digest_size=16).digest() for r in rows[: len(batch)]
             ]
         return found
+
+    @functools.cached_property
+    def _layouts(self) -> Any:
+        return jax.jit(jax.vmap(lambda level: self.layout(self.reset(level))))
 
     def _show_pixels(self) -> None:
         self._painter, self._backgrounds = self.load_painter(assets.find_folder(self._images))

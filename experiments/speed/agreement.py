@@ -1,0 +1,111 @@
+"""Whether a device plays the recorded games as Procgen did, and learns as the CPU does."""
+
+import importlib.util
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+
+from iape import envs
+from iape.config.settings import Settings, make_settings
+from iape.envs.games import GAMES
+from iape.networks.network import exact_products
+from iape.runs import machine
+from iape.runs.build import make_loop
+from iape.training.learn import Learner, LearnerState, Minibatch, take_minibatch
+
+RECORDINGS = Path(__file__).with_name("recordings")
+MAX_PIXEL_ERROR = 0.1
+# Relative to their length. Adam's first step is nearly a sign, so it magnifies small differences.
+TOLERANCES = {"f32": {"gradient": 1e-3, "step": 0.05}, "bf16": {"gradient": 0.1, "step": 0.5}}
+Arrays = Mapping[str, np.ndarray]
+
+
+class Finding(NamedTuple):
+    title: str
+    found: str
+    agrees: bool
+
+
+def check(platform: str, precision: str) -> list[Finding]:
+    device = machine.find_devices(platform)[0]
+    observation = "pixels" if importlib.util.find_spec("envpool_assets") else "tiles"
+    with jax.default_device(device):
+        findings = [
+            replay(name, mode, observation, *recorded(name, mode))
+            for name, game in GAMES.items()
+            for mode in game.modes
+        ]
+    small = {"precision": precision, "num_envs": 8, "minibatch": 8, "rollout": 32}
+    for given in ({"preset": "quick"}, {"preset": "paper", "observation": observation}):
+        learner, (state, batch) = first_minibatch(make_settings(**given, **small))
+        expected, found = (
+            one_update(learner, state, batch, where) for where in (jax.devices("cpu")[0], device)
+        )
+        findings.append(compare(f"One update of {given['preset']}", expected, found, precision))
+    return findings
+
+
+def recorded(name: str, mode: str) -> list[Arrays]:
+    return [dict(np.load(RECORDINGS / name / f"{k}_{mode}.npz")) for k in ("episodes", "frames")]
+
+
+def replay(name: str, mode: str, observation: str, episodes: Arrays, frames: Arrays) -> Finding:
+    env: Any = envs.make(name, mode=mode, observation=observation)
+    step, tables = jax.jit(jax.vmap(env.step)), jax.device_put(env.tables())
+    observe = jax.jit(lambda tables, states: jax.vmap(env.with_tables(tables).observe)(states))
+    states, count = jax.jit(jax.vmap(env.reset))(episodes["level"]), len(episodes["level"])
+    lengths, paid, errors = np.zeros(count, int), np.zeros(count), []
+    which, when = frames["episode_step"].T
+    for time in range(episodes["length"].max()):
+        if observation == "pixels" and (shown := when == time).any():
+            pictures = np.asarray(observe(tables, states), int)[which[shown]]
+            errors += list(np.abs(pictures - frames["rgb"][shown]).mean(axis=(1, 2, 3)))
+        states, rewards, done = step(states, episodes["actions"][:, time].astype(np.int32))
+        paid += np.where(lengths == 0, rewards, 0)
+        lengths[np.asarray(done) & (lengths == 0)] = time + 1
+    returns = episodes["reward"].reshape(count, -1).sum(axis=1)
+    same = np.sum((lengths == episodes["length"]) & (paid == returns))
+    drawn = f"pixel error {np.mean(errors):.4f}" if errors else "no pixels without the extra"
+    agrees = same == count and (not errors or np.mean(errors) <= MAX_PIXEL_ERROR)
+    return Finding(f"{name}, {mode}", f"{same} of {count} episodes, {drawn}", bool(agrees))
+
+
+def first_minibatch(settings: Settings) -> tuple[Learner, tuple[LearnerState, Minibatch]]:
+    """Collected on the CPU."""
+    loop = make_loop(settings)
+
+    def collect(key: jax.Array) -> tuple[LearnerState, Minibatch]:
+        progress, actor, games = loop.init(key)
+        start = actor, loop.batch, games, loop.batch.empty_reserve(games), key
+        rollout = loop.collector.collect(progress.learner.variables, *start)[0]
+        return progress.learner, take_minibatch(rollout, np.zeros(settings.minibatch, int))  # type: ignore[arg-type]
+
+    with jax.default_device(jax.devices("cpu")[0]):
+        return loop.learner, jax.device_get(jax.jit(collect)(jax.random.PRNGKey(0)))
+
+
+def one_update(learner: Learner, state: LearnerState, batch: Minibatch, device: Any) -> Any:
+    def update(state: LearnerState, batch: Minibatch) -> Any:
+        params, key = state.variables["params"], jax.random.PRNGKey(0)
+        with exact_products():
+            gradient, _ = jax.grad(learner.objective, has_aux=True)(
+                params, state.variables, batch, key
+            )
+            step, _ = learner.optimizer.update(gradient, state.optimizer, params)
+        return {"gradient": gradient, "step": step}
+
+    return jax.device_get(jax.jit(update)(*jax.device_put((state, batch), device)))
+
+
+def compare(title: str, expected: Any, found: Any, precision: str) -> Finding:
+    def distance(name: str) -> float:
+        difference = optax.tree.sub(found[name], expected[name])
+        return float(optax.tree.norm(difference) / optax.tree.norm(expected[name]))
+
+    distances = {name: distance(name) for name in expected}
+    text = ", ".join(f"{name} off by {value:.1e}" for name, value in distances.items())
+    return Finding(title, text, all(distances[k] <= v for k, v in TOLERANCES[precision].items()))

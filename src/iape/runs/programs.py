@@ -1,0 +1,54 @@
+"""Compiled programs, kept for runs that differ only in their seed and in numbers such as rates."""
+
+import json
+from typing import NamedTuple
+
+import jax
+
+from iape.envs.batching import size_in_bytes
+from iape.runs import scoring
+from iape.runs.build import Experiment
+from iape.storage.format import Config
+from iape.training.drivers import Driver
+from iape.training.evaluate import Evaluator
+from iape.training.sharding import Layout
+
+MOST_KEPT, MOST_KEPT_BYTES = 16, 256e6
+SHAPING = ("identities", "loss_sha256", "observation_spec", "env_version", "format_1_repeats")
+
+
+class Program(NamedTuple):
+    driver: Driver
+    evaluator: Evaluator
+
+
+class Programs:
+    """For runs on one platform, with one folder of images."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, Program] = {}
+
+    def get(self, experiment: Experiment, config: Config, layout: Layout) -> Program:
+        values = experiment.settings.values() | dict.fromkeys(["seed", *experiment.numbers])
+        key = json.dumps([values, [config[name] for name in SHAPING]], sort_keys=True, default=str)
+        if key not in self._kept:
+            tables = [program.driver.tables for program in self._kept.values()]
+            if len(tables) >= MOST_KEPT or size_in_bytes(tables) > MOST_KEPT_BYTES:
+                self._kept.clear()
+                jax.clear_caches()
+            self._kept[key] = _make(experiment, config, layout)
+        return self._kept[key]
+
+
+def _make(experiment: Experiment, config: Config, layout: Layout) -> Program:
+    settings, learner = experiment.settings, experiment.trainer.learner
+    evaluator = scoring.make_evaluator(
+        settings,
+        scoring.own_splits(settings),
+        experiment.env,
+        layout.devices[0].platform,
+        network=learner.network,
+        policy=learner.loss.hooks.evaluate,
+        format_1_repeats=config["format_1_repeats"],
+    )
+    return Program(experiment.driver(layout), evaluator)
