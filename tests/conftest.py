@@ -1,8 +1,11 @@
+import gc
 import os
 import shutil
 import tempfile
 
 import pytest
+
+gc.set_threshold(100_000)  # As the commands do.
 
 # Set before JAX loads, and inherited by subprocesses: one empty compile cache for the whole suite.
 if "PYTEST_XDIST_WORKER" not in os.environ:

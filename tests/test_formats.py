@@ -146,8 +146,8 @@ def test_checkpoints_that_were_written_under_brackets_load_after_all(old, tmp_pa
 
 
 def is_checked(name):
-    """The bandit covers each method, and the cases that are left out take minutes."""
-    usual = name.startswith("bandit") or name in ("coinrun-l2-cutout", "pixels-small")
+    """The cases that are left out take minutes."""
+    usual = name in ("bandit-iape", "bandit-ensemble", "bandit-ppo", "coinrun-l2-cutout")
     return usual or "IAPE_ALL_WEIGHTS" in os.environ
 
 

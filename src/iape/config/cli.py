@@ -1,6 +1,7 @@
 """What the commands share: reading flags, and ending on one clear sentence."""
 
 import dataclasses
+import gc
 import itertools
 import signal
 import sys
@@ -21,6 +22,7 @@ from iape.parts.options import spelled
 from iape.parts.source import is_users
 from iape.values import TRUTHS, flag
 
+YOUNG_OBJECTS = 100_000  # Tracing makes so many that the usual 700 a collection slow it down.
 INTERRUPTED_STATUS = 130
 # Numbers may be typed as 2M or 2,000,000, so they arrive as text, for `iape.values` to read.
 Number = Annotated[str, tyro.conf.arg(metavar="N")]
@@ -81,6 +83,7 @@ def single(typed: Typed) -> dict[str, str]:
 
 
 def run(command: Callable[[], int | None]) -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(command())

@@ -58,7 +58,9 @@ class Optimizer:
 
     def _transformation(self) -> optax.GradientTransformation:
         def schedule(rate: float) -> optax.Schedule:
-            return optax.linear_schedule(rate, 0.0 if self.anneal else rate, self.updates)
+            if self.anneal:
+                return optax.linear_schedule(rate, 0.0, self.updates)
+            return optax.constant_schedule(rate)
 
         rates = schedule(self.learning_rate), schedule(self.muon_rate)
         return optax.chain(
