@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import iape
 from iape.runs import build as builder
@@ -35,6 +36,8 @@ TINY = {
     "curve_every": 256,
     "checkpoint_every": 256,
 }
+
+slow = pytest.mark.skipif("IAPE_SLOW_TESTS" not in os.environ, reason="needs IAPE_SLOW_TESTS=1")
 
 
 def tiny(**changes):

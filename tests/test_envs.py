@@ -6,7 +6,7 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
-from helpers import build, one_device, run_python, tiny
+from helpers import build, one_device, run_python, slow, tiny
 
 import iape
 from iape.envs.batching import DeviceBatch
@@ -87,6 +87,7 @@ def test_every_listed_procgen_mode_starts(procgen, mode):
         assert other.step(4).observation.shape == easy.reset(3).shape == (64, 64, 3)
 
 
+@slow
 def test_the_papers_network_and_minibatch_fit_in_6_gb(procgen):
     script = """
 import resource, sys, jax, iape

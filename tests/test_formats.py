@@ -147,8 +147,8 @@ def test_checkpoints_that_were_written_under_brackets_load_after_all(old, tmp_pa
 
 def is_checked(name):
     """The cases that are left out take minutes."""
-    usual = name in ("bandit-iape", "bandit-ensemble", "bandit-ppo", "coinrun-l2-cutout")
-    return usual or "IAPE_ALL_WEIGHTS" in os.environ
+    usual = name in ("bandit-iape", "bandit-ensemble", "bandit-ppo")
+    return usual or "IAPE_SLOW_TESTS" in os.environ
 
 
 @pytest.mark.parametrize("name", list(filter(is_checked, RELEASED)))

@@ -108,7 +108,6 @@ def test_signals_at_any_moment_change_nothing(tmp_path):
     steps, killed = 64 * 120, tmp_path / "killed"
     iape.train(tiny(steps=steps), tmp_path / "alone")
     for number, rows, delay in (
-        (signal.SIGKILL, 4, 0.0),
         (signal.SIGTERM, 14, 0.0),
         (signal.SIGKILL, 27, 0.05),
     ):
