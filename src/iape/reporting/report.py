@@ -32,7 +32,10 @@ INTRODUCTION = (
     "(Student's t). Read the test return first: an agent that learns less also has a smaller gap."
 )
 BOXES = "Boxes and bars span the quartiles over levels, and whiskers the 5th to 95th percentiles."
-CURVES = "Learning curves. Bands, or bars for the last point, are 95% intervals over seeds."
+CURVES = (
+    "Learning curves, on the first --curve-levels levels of each split, so they need not end at "
+    "the table's returns. Bands, or bars for the last point, are 95% intervals over seeds."
+)
 OWN_FILES = (
     r"(curves|figure[56]|gap|sweep-.*)(-\d+)?\.(png|pdf)|(best|table|heads|games|runs)\.(csv|tex)"
 )
