@@ -245,6 +245,17 @@ def test_runs_of_other_lengths_share_no_gap_curve_and_no_score_over_games(tmp_pa
     assert not (tmp_path / "report/games.csv").exists()
 
 
+def test_many_rows_with_long_names_do_not_overlap_in_the_box_plots(tmp_path, figures):
+    write_run(tmp_path, method="base")
+    for number in range(1, 14):
+        write_run(tmp_path, method="base", loss=f"a_loss_with_a_very_long_file_name.py:f{number}")
+    write_report(tmp_path)
+    figures["figure5"].draw_without_rendering()
+    boxes = [tick.get_window_extent() for tick in figures["figure5"].axes[0].get_yticklabels()]
+    assert len(boxes) == 14
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 14
+
+
 def test_procgens_game_does_not_replace_ours_and_tuned_presets_are_one_agent(tmp_path, quickly):
     for env, paid in (("coinrun", 10), ("maze", 10), ("procgen:coinrun", 5), ("procgen:maze", 5)):
         write_run(tmp_path, test=[(paid, 1)] * 2, method="base", env=env, steps=4096)

@@ -29,6 +29,7 @@ from iape.values import flag
 LINES = ("-", "--", ":", "-.")
 MARKS = "os^Dv<>P"
 TICK_WIDTH, LEGEND_CHARACTERS_AN_INCH = 32, 11
+TICK_LINE_INCHES, AROUND_PANEL_INCHES = 0.15, 1.4
 MAX_BANDS = 3  # More would hide the curves.
 Styles = Mapping[str, dict[str, Any]]
 
@@ -88,6 +89,10 @@ def distributions(groups: list[Group], styles: Styles, split: str, baseline: str
     pooled = {key: values for key, values in pooled.items() if any(map(len, values))}
     figure, (*boxes, policies) = panels(len(pooled) + 1, width_ratios=[1] * len(pooled) + [1.6])
     figure.suptitle(SPLIT_NAMES[split])
+    row_inches = TICK_LINE_INCHES * max(len(textwrap.wrap(g.label, TICK_WIDTH)) for g in groups)
+    figure.set_figheight(
+        max(figure.get_figheight(), AROUND_PANEL_INCHES + row_inches * len(groups))
+    )
     for panel, ((title, unit), values) in zip(boxes, pooled.items(), strict=True):
         _boxes(panel, groups, styles, values)
         panel.set(title=title, xlabel=unit)
