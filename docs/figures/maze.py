@@ -1,6 +1,5 @@
 """Draws maze.png from the study's table: python docs/figures/maze.py docs/results/maze.csv"""
 
-import csv
 import sys
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from iape.envs.registry import facts_of
 from iape.reporting.figures import BLIND_STYLE, BLUE, SPLIT_NAMES, VERMILION, panels
+from iape.storage.files import read_csv
 
 NAMES = {
     "iape": "iape, shared layer",
@@ -21,8 +21,7 @@ NAMES = {
     "infinite (novelty-bonus=1.5)": "infinite, with the bonus",
 }
 
-with open(sys.argv[1], newline="", encoding="utf-8") as file:
-    rows = sorted(csv.DictReader(file), key=lambda row: float(row["test_return"]))
+rows = sorted(read_csv(Path(sys.argv[1])), key=lambda row: float(row["test_return"]))
 figure, (panel,) = panels(1)
 figure.set_size_inches(8, 4.8)
 for split, colour, mark, shift in (("test", VERMILION, "s", -0.12), ("train", BLUE, "o", 0.12)):
