@@ -245,6 +245,16 @@ def test_runs_of_other_lengths_share_no_gap_curve_and_no_score_over_games(tmp_pa
     assert not (tmp_path / "report/games.csv").exists()
 
 
+def test_the_gap_figure_has_one_line_and_one_legend_entry_for_each_method(tmp_path, figures):
+    for count in (2, 3):
+        for method in ("base", "l2"):
+            write_run(tmp_path, [(5 + count, 1)] * count, method=method)
+    write_report(tmp_path)
+    assert legend(figures["gap"]) == ["base", "l2", "Blind play"]
+    lines = [bars.lines[0] for bars in figures["gap"].axes[0].containers]
+    assert [list(line.get_ydata()) for line in lines] == [[2, 3], [2, 3]]
+
+
 def test_many_rows_with_long_names_do_not_overlap_in_the_box_plots(tmp_path, figures):
     write_run(tmp_path, method="base")
     for number in range(1, 14):

@@ -115,8 +115,8 @@ def gap_against_levels(
 ) -> Figure:
     """With the test return beside it, since an agent that learns nothing has no gap."""
     figure, (gaps, tests) = panels(2)
-    everyone = labelled([group for groups in by_count.values() for group in groups])
-    keys = list(dict.fromkeys(group.key for group in everyone))
+    everyone = labelled(list({g.key: g for groups in by_count.values() for g in groups}.values()))
+    keys = [group.key for group in everyone]
     for shift, key in zip(np.geomspace(0.92, 1.08, len(keys) + 2)[1:], keys, strict=False):
         found = {n: g for n in sorted(by_count) for g in by_count[n] if g.key == key}
         returns = [over_seeds(comparison.mean_returns(group, "test")) for group in found.values()]
