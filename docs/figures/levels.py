@@ -29,14 +29,13 @@ for panel, column, name in (
     for shift, (method, mark) in zip(
         np.geomspace(0.94, 1.06, len(MARKS)), MARKS.items(), strict=True
     ):
-        counts = [count for count in COUNTS if method in tables[count]]
         means, lows, highs = (
-            np.array([float(tables[count][method][column + end]) for count in counts])
+            np.array([float(tables[count][method][column + end]) for count in COUNTS])
             for end in ("", "_low", "_high")
         )
         style = {"color": METHOD_COLOURS[method], "marker": mark, "markersize": 4, "elinewidth": 1}
         bars = (means - lows, highs - means)
-        panel.errorbar(shift * np.array(counts), means, bars, label=method, **style)
+        panel.errorbar(shift * np.array(COUNTS), means, bars, label=method, **style)
     # Its training does not depend on the number of levels.
     infinite = float(tables[200]["infinite"][column])
     panel.axhline(infinite, color=METHOD_COLOURS["infinite"], label="infinite")
