@@ -84,6 +84,25 @@ def test_normalised_advantages_do_not_depend_on_the_rewards_scale(name):
         assert_trees_close(gradients.logits[0, :, 0, 0], np.array([-1, 1]) / 4 / 2**0.5, 1e-5)
 
 
+@pytest.mark.parametrize("name", ["iape", "vtrace", "ppo", "leep"])
+def test_without_reward_the_critics_noise_makes_small_steps(name):
+    outputs = Outputs(np.zeros((1, 2, 1, 2)), np.array([[[1e-4], [-1e-4]], [[0.0], [0.0]]]))
+    steps = trajectory(1, 2, behaviour_values=[1e-4, -1e-4])
+    gradients = evaluate(name, outputs, steps, advantages="normalised", advantage_floor=0.1)[2]
+    assert_trees_close(gradients.logits[0, :, 0, 0], np.array([1e-3, -1e-3]) / 4, 1e-7)
+
+
+@pytest.mark.parametrize("name", ["iape", "vtrace"])
+def test_an_action_that_the_head_would_never_take_has_no_advantage(name):
+    logits = np.array([[0.0, 0.0], [0.0, 0.0], [-30.0, 0.0]])[None, :, None]
+    outputs, steps = Outputs(logits, np.zeros((2, 3, 1))), trajectory(1, 3, rewards=[3.0, 1.0, 0])
+    gradients = evaluate(name, outputs, steps, advantages="normalised")[2]
+    assert np.abs(gradients.logits[0, 2]).max() < 1e-9
+    assert gradients.logits[0, 0, 0, 0] == pytest.approx(-(3 - 4 / 3) / (7 / 3) ** 0.5 / 6, 1e-4)
+    old = evaluate(name, outputs, steps, advantages="normalised", learner_version=1)[2]
+    assert old.logits[0, 2, 0, 0] > 0.1
+
+
 def test_outputs_and_trajectories_still_unpack_as_they_were_released():
     logits, values = Outputs(1, 2, features=3, beliefs=4)
     assert (logits, values, len(trajectory(1, 1))) == (1, 2, 9)

@@ -40,9 +40,14 @@ def iw_advantages(
     rewards: Array, discounts: Array, log_ratios: Array, values: Array, targets: Array
 ) -> Array:
     """The advantage of Eq. 32, A(s) = p(s) (r(s+1) + gamma g(s+1) - V(s)): -> [T]."""
-    _check_shapes(values, rewards, discounts, log_ratios, targets)
-    next_targets = jnp.append(targets[1:], values[-1])
-    return jnp.exp(log_ratios) * (rewards + discounts * next_targets - values[:-1])
+    _check_shapes(values, log_ratios)
+    return jnp.exp(log_ratios) * unweighted_advantages(rewards, discounts, values, targets)
+
+
+def unweighted_advantages(rewards: Array, discounts: Array, values: Array, targets: Array) -> Array:
+    """Eq. 32 before its ratio p(s): -> [T]."""
+    _check_shapes(values, rewards, discounts, targets)
+    return rewards + discounts * jnp.append(targets[1:], values[-1]) - values[:-1]
 
 
 def clipped_share(

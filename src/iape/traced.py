@@ -14,7 +14,7 @@ OF_TRAINING = (
 )
 OF_THE_LOSS = (
     *("gamma", "w_min", "w_max", "value_weight", "entropy_weight"),
-    *("vtrace_clip", "gae_lambda", "ppo_clip", "leep_weight", "value_clip"),
+    *("vtrace_clip", "gae_lambda", "ppo_clip", "leep_weight", "value_clip", "advantage_floor"),
 )
 SWITCHES = ("l2", "novelty_bonus", "value_clip")  # At 0, their work is left out of the program.
 

@@ -151,11 +151,17 @@ class Fields:
         "Whether to normalise them within a minibatch; auto does for ppo and leep alone.",
         choices=("auto", "raw", "normalised"),
     )
+    advantage_floor: float = added(
+        0.0, "Normalising divides them by at least this, so that noise stays small.", least=0
+    )
     vtrace_clip: float = setting(1.0, "For vtrace: the upper bound on each ratio.")
     gae_lambda: float = setting(0.95, "For ppo, leep and plr: GAE's lambda.", **_SHARE)
     ppo_clip: float = setting(0.2, "For ppo and leep: how far the ratio may move from 1.")
     value_clip: float = added(0.0, "For ppo and leep: the same for the value; 0 is off.", least=0)
     leep_weight: float = setting(0.1, "For leep: the weight of KL(link || head).", least=0)
+    learner_version: int = added(
+        2, "A run that began with 1 goes on with it. See docs/runs.md.", least=1, most=2, older=1
+    )
 
     episodes: int = setting(
         1, "How often the final evaluation plays each level.", only_recorded=True

@@ -58,6 +58,8 @@ class LossSettings:
     leep_weight: float = 0.1
     value_clip: float = 0.0
     advantages: str = "auto"
+    advantage_floor: float = 0.0
+    learner_version: int = 2
 
 
 @dataclass(frozen=True)

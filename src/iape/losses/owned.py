@@ -53,10 +53,21 @@ def sequences(trajectory: Trajectory, log_ratios: Array, values: Array, gamma: f
 
 
 def normalised(advantages: Array, settings: LossSettings) -> Array:
-    """With `--advantages normalised`, to mean 0 and sample deviation 1 within the minibatch."""
+    """With `--advantages normalised`, centred in the minibatch and divided by their deviation.
+
+    Without the floor, a minibatch with no reward would make full-sized steps of the critic's noise.
+    """
     if settings.advantages != "normalised" or advantages.size == 1:
         return advantages
-    return (advantages - advantages.mean()) / (advantages.std(ddof=1) + 1e-8)
+    deviation = jnp.maximum(advantages.std(ddof=1), settings.advantage_floor)
+    return (advantages - advantages.mean()) / (deviation + 1e-8)
+
+
+def weighted(weights: Array, advantages: Array, settings: LossSettings) -> Array:
+    """Normalised first: a mean that is subtracted after importance weighting is no baseline."""
+    if settings.learner_version == 1:
+        return normalised(weights * advantages, settings)
+    return weights * normalised(advantages, settings)
 
 
 def per_sequence(function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:

@@ -27,7 +27,8 @@ def ppo(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tup
     advantages = normalised(trajectory.prepared, settings)
     if settings.advantages == "auto":
         centred = advantages - view.mean(advantages)
-        advantages = centred / (jnp.sqrt(view.mean(centred**2)) + 1e-8)
+        deviation = jnp.maximum(jnp.sqrt(view.mean(centred**2)), settings.advantage_floor)
+        advantages = centred / (deviation + 1e-8)
     if is_on(settings.value_clip):  # Of the value and its bounded twin, the worse one counts.
         old, reach = trajectory.behaviour_values, settings.value_clip
         near = old + jnp.clip(view.values - old, -reach, reach)

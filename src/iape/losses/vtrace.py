@@ -5,7 +5,7 @@ from jax import Array
 
 from iape import returns
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
-from iape.losses.owned import actor_critic, normalised, owned, per_sequence
+from iape.losses.owned import actor_critic, owned, per_sequence, weighted
 from iape.networks import Outputs
 
 
@@ -13,13 +13,13 @@ def vtrace(
     outputs: Outputs, trajectory: Trajectory, settings: LossSettings
 ) -> tuple[Array, Metrics]:
     view = owned(outputs, trajectory, settings)
-    targets, advantages = per_sequence(
-        returns.vtrace, *view.sequences, ratio_max=settings.vtrace_clip
-    )
-    policy_losses = -normalised(advantages, settings) * view.log_probs
-    total, metrics = actor_critic(view, policy_losses, targets, settings)
-    clipped = view.sequences.log_ratios > jnp.log(settings.vtrace_clip)
-    return total, {**metrics, "clipped_share": view.mean(clipped)}
+    rewards, discounts, log_ratios, values = view.sequences
+    targets, _ = per_sequence(returns.vtrace, *view.sequences, ratio_max=settings.vtrace_clip)
+    advantages = per_sequence(returns.unweighted_advantages, rewards, discounts, values, targets)
+    bound = jnp.log(settings.vtrace_clip)
+    advantages = weighted(jnp.exp(jnp.minimum(log_ratios, bound)), advantages, settings)
+    total, metrics = actor_critic(view, -advantages * view.log_probs, targets, settings)
+    return total, {**metrics, "clipped_share": view.mean(log_ratios > bound)}
 
 
 LOSS = Loss(vtrace)

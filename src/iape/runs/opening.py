@@ -158,5 +158,7 @@ def _checkpoint_to_resume(
         warn("this folder is of format 1, which did not record its loss's defaults or arrays")
     if checkpoint.step < total:
         print(f"Resuming from step {checkpoint.step}", flush=True)
+        if config["learner_version"] == 1:
+            warn("this run goes on with learner 1, as it began; docs/runs.md lists its faults")
         write_config(path, config)
     return checkpoint

@@ -11,7 +11,7 @@ from iape.observations import ObservationSpec
 from iape.storage.files import read_json, write_json
 from iape.values import MAX_INT32
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CONFIG, SPARE_CONFIG = "config.json", ".config.spare"
 CUSTOM_POLICY = "custom"
 Config = dict[str, Any]
@@ -44,7 +44,8 @@ def read_config(folder: Path, name: str = CONFIG) -> Config:
     if config["format_version"] == 1:
         config = _from_format_1(config)
     known = {"preset_values": {}, "identities": {}, "env_version": 1, **copy.deepcopy(HISTORY)}
-    return known | config
+    config = known | config
+    return _from_format_2(config) if config["format_version"] == 2 else config
 
 
 def _from_format_1(config: Config) -> Config:
@@ -57,6 +58,12 @@ def _from_format_1(config: Config) -> Config:
         "preset_values": FORMAT_1_PRESETS.get(config["preset"], {}),
         "format_1_repeats": 1 if shared_keys else MAX_INT32,
     }
+
+
+def _from_format_2(config: Config) -> Config:
+    # As a value of its preset, the learner is also that of the command that resumes it.
+    preset = config["preset_values"] | {"learner_version": config["learner_version"]}
+    return {**config, "format_version": 3, "preset_values": preset}
 
 
 def write_config(folder: Path, config: Config) -> None:
