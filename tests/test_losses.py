@@ -124,13 +124,6 @@ def test_a_head_learns_from_its_own_levels_alone_and_the_belief_from_all():
             assert moved.tolist() == [other == head for other in range(3)]
         assert np.asarray(found["belief"]["recurrent"]).any()
 
-    penalised = build(tiny(heads=3, l2=0.5, shared_layer=False)).trainer.learner
-    total = jax.jit(penalised.objective)(
-        variables["params"], variables, batch, jax.random.PRNGKey(0)
-    )[0]
-    squares = sum(np.sum(np.square(leaf)) for leaf in jax.tree.leaves(variables["params"]))
-    assert total - metrics["loss"] == pytest.approx(0.5 * squares, 1e-4)
-
 
 @pytest.mark.parametrize(
     ("source", "message"),

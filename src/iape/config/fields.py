@@ -138,7 +138,9 @@ class Fields:
     muon_rate: float = added(0.02, "Muon's learning rate.")
     anneal: bool = setting(False, "Lower the rates in a straight line, to 0 at the last step.")
     max_grad_norm: float = setting(0.25, "The gradient is scaled down to this norm.")
-    l2: float = setting(0.0, "The weight of the squared norm of the weights in Eq. 33.", least=0)
+    l2: float = setting(
+        0.0, "Eq. 33's weight of the squared norm. With muon, the strength of a decay.", least=0
+    )
 
     gamma: float = setting(0.99, "The discount.", **_SHARE)
     n: int = setting(256, "Steps before the target bootstraps, in Eq. 31.", most=MAX_STEPS)

@@ -190,7 +190,10 @@ def _learner(
         settings.muon_rate,
         settings.adam_epsilon,
         settings.max_grad_norm,
+        decays=settings.optimizer == "muon" and settings.learner_version > 1,
+        l2=settings.l2,
     )
     assert settings.passes is not None
     sizes = settings.rollout, settings.minibatch, settings.passes
-    return Learner(network, loss, policy, optimizer, *sizes, settings.l2, settings.shuffle_steps)
+    rest = settings.l2, settings.shuffle_steps, settings.learner_version > 1
+    return Learner(network, loss, policy, optimizer, *sizes, *rest)

@@ -17,6 +17,7 @@ from iape.traced import is_on
 from iape.training import streams
 from iape.training.collect import Rollout
 from iape.training.optimizers import Optimizer
+from iape.training.reach import gradients_and_reach
 
 MOST_SKIPPED = 4  # With many heads, the approximate KL is taken on one step in this many.
 
@@ -43,6 +44,7 @@ class Learner:
     passes: int = 1
     l2: float = 0.0
     shuffle_steps: bool = False
+    spares_frozen: bool = True
 
     def init(self, key: Array) -> LearnerState:
         variables = self.network.initial_variables(key)
@@ -89,16 +91,26 @@ class Learner:
             )
         # Only the first minibatch meets the weights that acted.
         first = {name: metrics.pop(name)[0] for name in ("first_ratio", "first_ratio_error")}
-        return state, {**jax.tree.map(jnp.mean, metrics), **first}
+        params = state.variables["params"]
+        sizes = {
+            "weight_norm": optax.tree.norm(params),
+            "encoder_norm": optax.tree.norm(params.get("encoder", 0.0)),
+        }
+        return state, {**sizes, **jax.tree.map(jnp.mean, metrics), **first}
 
     def update(
         self, state: LearnerState, batch: Minibatch, key: Array
     ) -> tuple[LearnerState, Metrics]:
         params = state.variables["params"]
-        gradients, (statistics, metrics) = jax.grad(self.objective, has_aux=True)(
-            params, state.variables, batch, key
+        gradients, reach, (statistics, metrics) = gradients_and_reach(
+            lambda params: self.objective(params, state.variables, batch, key), params
         )
-        updates, optimizer = self.optimizer.update(gradients, state.optimizer, params)
+        # l2 alone would erase a frozen layer.
+        trained = jax.tree.map(jnp.multiply, params, reach) if self.spares_frozen else params
+        if is_on(self.l2) and not self.optimizer.decays:  # Eq. 33's penalty
+            metrics["loss"] += self.l2 * optax.tree.norm(trained, squared=True)
+            gradients = optax.tree.add_scale(gradients, 2 * self.l2, trained)
+        updates, optimizer = self.optimizer.update(gradients, state.optimizer, trained)
         variables = {
             **state.variables,
             **statistics,
@@ -110,14 +122,12 @@ class Learner:
     def objective(
         self, params: Any, variables: Any, batch: Minibatch, key: Array
     ) -> tuple[Array, tuple[Any, Metrics]]:
-        """The loss plus Eq. 33's penalty, with the new running statistics and the metrics."""
+        """The loss without Eq. 33's penalty, with the new running statistics and the metrics."""
         for_network, for_loss = jax.random.split(key)
         outputs, trajectory, statistics = self._forward(
             {**variables, "params": params}, batch, for_network
         )
         total, own = self.loss(params.get(WEIGHTS), outputs, trajectory, for_loss)
-        if is_on(self.l2):
-            total += self.l2 * optax.tree.norm(params, squared=True)
         metrics = {
             **self._diagnose(outputs.logits, trajectory),
             **{name: jnp.asarray(value, jnp.float32) for name, value in own.items()},

@@ -4,38 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
+
+from iape.traced import is_on
 
 MUON_MOMENTUM = 0.9
 HIDDEN = ("encoder", "belief")
-
-
-def adam(rate: optax.Schedule, _: optax.Schedule, epsilon: float) -> optax.GradientTransformation:
-    return optax.adam(rate, eps=epsilon)
-
-
-def muon(
-    rate: optax.Schedule, muon_rate: optax.Schedule, epsilon: float
-) -> optax.GradientTransformation:
-    """Orthogonalised momentum, with no factor for a matrix's shape. All else takes Adam's steps."""
-
-    def label(path: Any, weights: jax.Array) -> str:
-        return "muon" if path[0].key in HIDDEN and weights.ndim == 2 else "adam"
-
-    def axes(tree: Any) -> Any:
-        return jax.tree.map(lambda _: optax.contrib.MuonDimensionNumbers(), tree)
-
-    hidden = optax.chain(
-        optax.contrib.scale_by_muon(beta=MUON_MOMENTUM, weight_dimension_numbers=axes),
-        optax.scale_by_learning_rate(muon_rate),
-    )
-    return optax.partition(
-        {"muon": hidden, "adam": optax.adam(rate, eps=epsilon)},
-        lambda params: jax.tree.map_with_path(label, params),
-    )
-
-
-OPTIMIZERS = {"adam": adam, "muon": muon}
+DECAY_PER_L2 = 500.0  # With Muon, an update shrinks a weight by its rate times this times l2.
 
 
 @dataclass(frozen=True)
@@ -49,6 +25,8 @@ class Optimizer:
     muon_rate: float
     adam_epsilon: float
     max_grad_norm: float
+    decays: bool = False  # Whether it applies l2 itself, outside the gradient.
+    l2: float = 0.0
 
     def init(self, params: Any) -> Any:
         return self._transformation().init(params)
@@ -57,13 +35,39 @@ class Optimizer:
         return self._transformation().update(gradients, state, params)
 
     def _transformation(self) -> optax.GradientTransformation:
-        def schedule(rate: float) -> optax.Schedule:
-            if self.anneal:
-                return optax.linear_schedule(rate, 0.0, self.updates)
-            return optax.constant_schedule(rate)
+        steps = self._at_rate(optax.scale_by_adam(eps=self.adam_epsilon), self.learning_rate)
+        if self.name == "muon":
+            # With no factor for a matrix's shape.
+            muon = optax.contrib.scale_by_muon(beta=MUON_MOMENTUM, weight_dimension_numbers=_axes)
+            steps = optax.partition(
+                {"muon": self._at_rate(muon, self.muon_rate), "adam": steps},
+                lambda params: jax.tree.map_with_path(_label, params),
+            )
+        return optax.chain(optax.clip_by_global_norm(self.max_grad_norm), steps)
 
-        rates = schedule(self.learning_rate), schedule(self.muon_rate)
+    def _at_rate(
+        self, directions: optax.GradientTransformation, rate: float
+    ) -> optax.GradientTransformation:
+        def decayed(gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+            steps, state = directions.update(gradients, state, params)
+            if self.decays and is_on(self.l2):
+                decay = jnp.minimum(DECAY_PER_L2 * self.l2, 1 / rate)  # Never past 0.
+                steps = optax.tree.add_scale(steps, decay, params)
+            return steps, state
+
+        schedule = optax.constant_schedule(rate)
+        if self.anneal:
+            schedule = optax.linear_schedule(rate, 0.0, self.updates)
+        # Not a chain with optax's decay, whose state would move the arrays in a checkpoint.
         return optax.chain(
-            optax.clip_by_global_norm(self.max_grad_norm),
-            OPTIMIZERS[self.name](*rates, self.adam_epsilon),
+            optax.GradientTransformation(directions.init, decayed),
+            optax.scale_by_learning_rate(schedule),
         )
+
+
+def _label(path: Any, weights: jax.Array) -> str:
+    return "muon" if path[0].key in HIDDEN and weights.ndim == 2 else "adam"
+
+
+def _axes(tree: Any) -> Any:
+    return jax.tree.map(lambda _: optax.contrib.MuonDimensionNumbers(), tree)

@@ -1,0 +1,76 @@
+"""What one update does to the weights, and what the learner is given."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_trees_close, build, tiny
+
+from iape.losses import Trajectory
+from iape.training.learn import Minibatch
+
+KEY = jax.random.PRNGKey(0)
+
+
+def flat_loss(outputs, trajectory, settings):
+    return 0 * (outputs.logits.sum() + outputs.values.sum())
+
+
+def one_update(objects=(), **changes):
+    """The weights before and after an update on a loss whose gradient is 0, and its metrics."""
+    learner = build(tiny(**changes), loss=flat_loss, **dict(objects)).trainer.learner
+    real, whole, flags = (jnp.zeros((8, 4), kind) for kind in (float, int, bool))
+    steps = Trajectory(whole, real, flags, flags, whole, whole, real, real)
+    batch = Minibatch(learner.network.blank_memory(4), learner.network.blank_inputs(9, 4), steps)
+
+    @jax.jit
+    def update():
+        before = learner.init(KEY)
+        after, metrics = learner.update(before, batch, KEY)
+        return before.variables["params"], after.variables["params"], metrics
+
+    return update()
+
+
+@pytest.mark.parametrize("l2", [2e-5, 6e-5])
+def test_with_muon_weights_decay_in_proportion_to_l2_and_their_rate(l2):
+    before, after, metrics = one_update(optimizer="muon", l2=l2, muon_rate=0.5, learning_rate=0.1)
+    assert metrics["gradient_norm"] == metrics["loss"] == 0
+    for part, layer, rate in (("belief", "input", 0.5), ("policy", "own", 0.1)):
+        kernels = (np.asarray(weights[part][layer]["kernel"]) for weights in (after, before))
+        assert np.divide(*kernels) == pytest.approx(1 - rate * 500 * l2, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"preset": "paper"}, {"optimizer": "muon", "learner_version": 1}]
+)
+def test_otherwise_the_penalty_is_that_of_equation_33(changes):
+    before, _, metrics = one_update(l2=0.5, **changes)
+    squares = sum(np.sum(np.square(leaf)) for leaf in jax.tree.leaves(before))
+    assert metrics["loss"] == pytest.approx(0.5 * squares, 1e-4)
+    assert metrics["gradient_norm"] == pytest.approx(squares**0.5, 1e-4)
+
+
+class PartlyFrozen(nn.Module):
+    @nn.compact
+    def __call__(self, observations):
+        frozen = jax.lax.stop_gradient(nn.Dense(4, name="frozen")(observations))
+        return nn.Dense(4, name="trained")(frozen)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_weights_that_no_gradient_can_reach_stay_as_they_are(optimizer):
+    before, after, _ = one_update({"encoder": PartlyFrozen()}, optimizer=optimizer, l2=1e-3)
+    assert_trees_close(after["encoder"]["frozen"], before["encoder"]["frozen"])
+    sizes = (np.linalg.norm(own["encoder"]["trained"]["kernel"]) for own in (after, before))
+    assert np.divide(*sizes) < 0.999
+
+
+def test_the_size_of_the_weights_is_logged():
+    loop = build(tiny()).loop()
+    state, metrics = jax.jit(lambda: loop.iterate(loop.init(KEY)))()
+    params = state.progress.learner.variables["params"]
+    for name, weights in (("weight_norm", params), ("encoder_norm", params["encoder"])):
+        entries = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(weights)])
+        assert metrics[name] == pytest.approx(np.linalg.norm(entries), 1e-5)
