@@ -6,8 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import assert_trees_close, build, tiny
+from probes import Countdown
 
 from iape.losses import Trajectory
+from iape.networks import Inputs
 from iape.training.learn import Minibatch
 
 KEY = jax.random.PRNGKey(0)
@@ -74,3 +76,19 @@ def test_the_size_of_the_weights_is_logged():
     for name, weights in (("weight_norm", params), ("encoder_norm", params["encoder"])):
         entries = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(weights)])
         assert metrics[name] == pytest.approx(np.linalg.norm(entries), 1e-5)
+
+
+class Unchanged(nn.Module):
+    def __call__(self, observations):
+        return observations
+
+
+@pytest.mark.parametrize(("learner_version", "scaled"), [(1, 10), (2, 0)])
+def test_an_entry_that_was_constant_in_training_is_not_blown_up(learner_version, scaled):
+    settings = tiny(scale_observations=True, learner_version=learner_version)
+    network = build(settings, env=Countdown(), encoder=Unchanged()).trainer.learner.network
+    trained_on = jnp.tile(jnp.array([[[3.0, -0.01], [3.0, 0.01]]]), (500, 1, 1))
+    variables = network.having_seen(network.initial_variables(KEY), trained_on)
+    inputs = Inputs(jnp.array([[4.0, 0.01]]), jnp.zeros(1, int), jnp.ones(1, bool))
+    features = network.step(variables, network.blank_memory(1), inputs)[1].features
+    assert features[0].tolist() == pytest.approx([scaled, 1], abs=0.01)

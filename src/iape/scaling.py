@@ -18,17 +18,29 @@ def first_moments(shape: tuple[int, ...] = ()) -> Moments:
     }
 
 
+def first_ranged_moments(shape: tuple[int, ...]) -> Moments:
+    """These also keep each entry's range, which tells a constant from one that varies little."""
+    largest = jnp.full(shape, jnp.finfo(jnp.float32).max)
+    return {**first_moments(shape), "low": largest, "high": -largest}
+
+
 def with_samples(moments: Moments, samples: Array) -> Moments:
     """Chan's update, with samples [N, *shape]."""
     count = moments["count"] + len(samples)
     old, new = moments["count"] / count, len(samples) / count
     shift = samples.mean(axis=0) - moments["mean"]
     variance = old * moments["variance"] + new * samples.var(axis=0) + old * new * shift**2
-    return {"count": count, "mean": moments["mean"] + new * shift, "variance": variance}
+    found = {"count": count, "mean": moments["mean"] + new * shift, "variance": variance}
+    if "low" in moments:
+        found["low"] = jnp.minimum(moments["low"], samples.min(axis=0))
+        found["high"] = jnp.maximum(moments["high"], samples.max(axis=0))
+    return found
 
 
 def standardised(moments: Moments, values: Array) -> Array:
-    return _bounded(values - moments["mean"], moments["variance"])
+    """An entry that has never varied is 0: nothing was learned of it, and it has no scale."""
+    scaled = _bounded(values - moments["mean"], moments["variance"])
+    return jnp.where(moments["low"] == moments["high"], 0.0, scaled) if "low" in moments else scaled
 
 
 def scaled_rewards(moments: Moments, rewards: Array, returns: Array) -> tuple[Moments, Array]:

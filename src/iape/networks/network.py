@@ -66,6 +66,7 @@ class Network(nn.Module):
     skip: bool = False
     scale_observations: bool = False
     dtype: Any = jnp.float32
+    ignores_constants: bool = True  # When it scales observations.
 
     @nn.compact
     def __call__(
@@ -96,10 +97,9 @@ class Network(nn.Module):
             floats = frames.astype(self.dtype)
             return floats * (1 / 255) if frames.dtype == jnp.uint8 else floats
         parts = self._scaled_parts(frames)
+        first = scaling.first_ranged_moments if self.ignores_constants else scaling.first_moments
         for name, part in parts.items():
-            moments = self.variable(
-                OBSERVATION_SCALING, name, scaling.first_moments, part.shape[-1:]
-            )
+            moments = self.variable(OBSERVATION_SCALING, name, first, part.shape[-1:])
             parts[name] = scaling.standardised(moments.value, part)
         if "picture" not in parts:
             return parts["entries"].reshape(frames.shape).astype(self.dtype)

@@ -144,6 +144,7 @@ def make_network(
         skip=settings.skip,
         scale_observations=settings.scale_observations,
         dtype=dtype,
+        ignores_constants=settings.learner_version > 1,
     )
 
 

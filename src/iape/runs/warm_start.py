@@ -10,6 +10,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from iape.config.fields import ONLY_RECORDED
 from iape.errors import InputError
 from iape.losses.bound import WEIGHTS
+from iape.networks.network import OBSERVATION_SCALING
 from iape.runs.agent import newest_checkpoint
 from iape.runs.build import Experiment
 from iape.runs.identity import is_same_part
@@ -54,7 +55,7 @@ def load(experiment: Experiment) -> WarmStart | None:
         of_the_loss = path[:2] == ("params", WEIGHTS)
         if shapes[0] == shapes[1] and (same_loss or not of_the_loss):
             arrays[path] = found[path]
-        elif not of_the_loss and path[0] != REWARD_SCALING:
+        elif not of_the_loss and path[0] != REWARD_SCALING and not _is_range(path):
             unlike = (n for n in NETWORK_SETTINGS if getattr(source, n) != getattr(settings, n))
             hint = ", ".join(f"{flag(name)} {getattr(source, name)}" for name in unlike)
             raise InputError(
@@ -83,3 +84,8 @@ def load(experiment: Experiment) -> WarmStart | None:
         "trained_on": [*earlier.get("trained_on", []), [source.env, *source.drawn_range]],
     }
     return WarmStart(arrays, record)
+
+
+def _is_range(path: tuple[str, ...]) -> bool:
+    """Learner 1 kept no range of its observations."""
+    return path[0] == OBSERVATION_SCALING and path[-1] in ("low", "high")
