@@ -346,7 +346,10 @@ def test_a_run_starts_from_anothers_weights_and_records_it(run, tmp_path):
     record = read_json(tmp_path / "warm/config.json")["initial_weights"]
     assert (record["folder"], record["step"]) == (str(run), 640)
     shutil.rmtree(tmp_path / "warm/checkpoints/64")
-    assert_trees_close(checkpoints.newest(tmp_path / "warm").variables(), source)
+    first = checkpoints.newest(tmp_path / "warm").variables()
+    assert source.pop("reward_scaling")["count"] > 600
+    assert_trees_close(first.pop("reward_scaling"), iape.scaling.first_moments())
+    assert_trees_close(first, source)
     with pytest.raises(iape.InputError, match=r"do not fit: .* \(that run has --heads 2\)"):
         iape.train(tiny(init_from=run, heads=3), tmp_path / "unfit")
     assert not (tmp_path / "unfit").exists()
@@ -375,3 +378,14 @@ def test_levels_that_training_never_played_are_counted(tmp_path):
     assert "training never played 992 of the 1000 levels" in notes[0]
     assert "meant for validation" in notes[1]
     assert "992 of the 1000" in write_report(tmp_path).read_text()
+
+
+def test_a_warm_start_compares_what_things_are_and_not_how_they_are_spelled(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text("import iape\ndef game(): return iape.envs.make('bandit')")
+    iape.train(tiny(env="mine.py:game", shared_layer=True, steps=64), "source")
+    again = {"env": "./mine.py:game", "shared_layer": True, "steps": 64, "init_from": "source"}
+    with pytest.raises(iape.InputError, match=r"for --own-scale 0\.2, and not 5"):
+        iape.train(tiny(**again, own_scale=5), "unfit")
+    summary = iape.train(tiny(**again, train_start=50, test_start=0), "warm")
+    assert "5 of the test levels were open to training" in summary["notes"][-1]

@@ -35,7 +35,7 @@ class WarmStart(NamedTuple):
 
 
 def load(experiment: Experiment) -> WarmStart | None:
-    """The agent's weights and statistics. A loss's own come too, if the loss is the same."""
+    """The weights and observation statistics. A loss's own come too, if the loss is the same."""
     settings = experiment.settings
     if settings.init_from is None:
         return None
@@ -51,11 +51,13 @@ def load(experiment: Experiment) -> WarmStart | None:
 
     arrays = {}
     for path in wanted | found:
+        if path[0] == REWARD_SCALING:  # The new task's rewards may have another size.
+            continue
         shapes = [list(own[path].shape) if path in own else "absent" for own in (found, wanted)]
         of_the_loss = path[:2] == ("params", WEIGHTS)
         if shapes[0] == shapes[1] and (same_loss or not of_the_loss):
             arrays[path] = found[path]
-        elif not of_the_loss and path[0] != REWARD_SCALING and not _is_range(path):
+        elif not of_the_loss and not _is_range(path):
             unlike = (n for n in NETWORK_SETTINGS if getattr(source, n) != getattr(settings, n))
             hint = ", ".join(f"{flag(name)} {getattr(source, name)}" for name in unlike)
             raise InputError(
@@ -63,6 +65,13 @@ def load(experiment: Experiment) -> WarmStart | None:
                 f"{shapes[0]} there and {shapes[1]} here"
                 + (f" (that run has {hint})" if hint else " (the observations or actions differ)")
             )
+
+    has_both_layers = any(path[:3] == ("params", "policy", "shared") for path in found)
+    if has_both_layers and source.own_scale != settings.own_scale:
+        raise InputError(
+            f"the weights of --init-from {settings.init_from} do not fit: they are for "
+            f"--own-scale {source.own_scale}, and not {settings.own_scale}"
+        )
 
     earlier = config["initial_weights"] or {}
     agent = {
@@ -75,13 +84,19 @@ def load(experiment: Experiment) -> WarmStart | None:
         checkpoint.step,
         earlier.get("recipe"),
     ]
+    # One environment may be named in many ways, so it is recorded under this run's name for it.
+    env = experiment.parts.get("env")
+    same_env = env is not None and is_same_part(config, env)
     record = {
         "folder": str(folder.resolve()),
         "step": checkpoint.step,
         "sha256": checkpoints.digest_of(checkpoint.variables()),
         # The same for runs that differ only in their seed, so that the report can pool them.
         "recipe": hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest(),
-        "trained_on": [*earlier.get("trained_on", []), [source.env, *source.drawn_range]],
+        "trained_on": [
+            [settings.env if name == source.env and same_env else name, *levels]
+            for name, *levels in [*earlier.get("trained_on", []), [source.env, *source.drawn_range]]
+        ],
     }
     return WarmStart(arrays, record)
 
