@@ -30,10 +30,9 @@ def test_plrs_probabilities_worked_by_hand():
             [(2, 1, 1, 7), (2, 1, 1, -1), (0, 1, 0, 0)],
         ),
     )
-    assert state.scores.tolist() == [2, 0, 1]
-    assert sampler.chances(state, one_head, 1).tolist() == [0, 1, 0]  # Level 1 has no score yet.
+    assert state.scores.tolist() == [0, 9, 1]  # The episodes on levels 0 and 1 are under way.
 
-    state = sampler.update(state, played([(1, 0, 1, -1)], [(0, 0, 0, 50)]))
+    state = sampler.update(state, played([(1, 0, 1, -1)], [(0, 0, 0, 4)]))
     assert state.scores.tolist() == [2, 5, 1]
     # The ranks are 2, 1 and 3. Episodes began on levels 0, 2, 2, 1, 0, so they have waited 0, 1, 2.
     expected = 0.75 * np.array([9, 36, 4]) / 49 + 0.25 * np.array([0, 1, 2]) / 3
@@ -43,6 +42,13 @@ def test_plrs_probabilities_worked_by_hand():
     within = 0.75 * np.array([4, 1]) / 5 + 0.25 * np.array([0, 1])
     expected = [2 / 3 * within[0], 1 / 3, 2 / 3 * within[1]]
     assert np.asarray(sampler.chances(state, np.array([0, 1, 0]), 2)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("learner_version", "chances"), [(1, [0.5, 0, 0.5]), (2, [0, 0, 1])])
+def test_a_level_is_seen_before_its_episode_ends(learner_version, chances):
+    sampler = build(tiny(sampler="plr", learner_version=learner_version)).trainer.sampler
+    state = sampler.update(sampler.init(3, 2), played([(0, 1, 0, 1)], [(1, 1, 1, 1)]))
+    assert sampler.chances(state, np.zeros(3, int), 1).tolist() == chances
 
 
 def test_the_device_and_the_host_draw_with_the_chances():

@@ -44,7 +44,7 @@ class Uniform:
 
 
 class Scores(NamedTuple):
-    scores: Array  # [levels]: the mean absolute advantage of the latest whole episode.
+    scores: Array  # [levels]: the mean absolute advantage of the latest episode, so far.
     scored: Array
     idle: Array  # [levels]: episodes begun since the level was last drawn.
     sums: Array  # [B]: of the episodes that are under way.
@@ -81,7 +81,8 @@ class LevelReplay:
             order = jnp.where(happened.ravel(), jnp.arange(happened.size), -1)
             return jnp.full(len(state.scores), -1).at[played.indices.ravel()].max(order)
 
-        ended, drawn, begun = latest(played.done), latest(played.first), jnp.cumsum(played.first)
+        ended = latest(self._scored_after(jnp.asarray(played.done)))
+        drawn, begun = latest(played.first), jnp.cumsum(played.first)
         return Scores(
             jnp.where(ended >= 0, means.ravel()[ended], state.scores),
             state.scored | (ended >= 0),
@@ -89,6 +90,10 @@ class LevelReplay:
             sums,
             lengths,
         )
+
+    def _scored_after(self, done: Array) -> Array:
+        """Also after the rollout's last step, or a long episode's level would count as unseen."""
+        return done.at[-1].set(True)
 
     def chances(self, state: Scores, heads: Array, num_heads: int) -> Array:
         def total(values: Array) -> Array:
@@ -104,6 +109,13 @@ class LevelReplay:
         replayed = (1 - self.rho) * by_rank + self.rho * by_wait
         # Each head keeps the share of the draws that it has with uniform sampling.
         return shares(~state.scored, replayed) * owned / len(heads)
+
+
+class WholeEpisodeReplay(LevelReplay):
+    """As learner 1 had it."""
+
+    def _scored_after(self, done: Array) -> Array:
+        return done
 
 
 SAMPLER = Kind("sampler", {"uniform": Uniform, "plr": LevelReplay})

@@ -12,7 +12,7 @@ from iape import ensemble
 from iape.config.settings import Settings
 from iape.envs.batching import DeviceBatch
 from iape.envs.interface import Environment, HostEnvironment
-from iape.envs.samplers import Sampler, Uniform
+from iape.envs.samplers import LevelReplay, Sampler, Uniform, WholeEpisodeReplay
 from iape.errors import InputError
 from iape.losses import LossSettings
 from iape.losses.bound import BoundLoss
@@ -167,8 +167,11 @@ def _check_fit(settings: Settings, env: Any, spec: ObservationSpec, loss: BoundL
 
 
 def _sampler(settings: Settings, part: Part, env: Environment | HostEnvironment) -> Sampler:
+    is_older = part.found is LevelReplay and settings.learner_version == 1
     with blamed(f"{part.label} cannot be made"):
-        sampler = part.found(**part.options(settings.sampler_options))
+        sampler = (WholeEpisodeReplay if is_older else part.found)(
+            **part.options(settings.sampler_options)
+        )
     if isinstance(sampler, Uniform):
         return sampler
     if settings.unbounded:
