@@ -92,3 +92,11 @@ def test_an_entry_that_was_constant_in_training_is_not_blown_up(learner_version,
     inputs = Inputs(jnp.array([[4.0, 0.01]]), jnp.zeros(1, int), jnp.ones(1, bool))
     features = network.step(variables, network.blank_memory(1), inputs)[1].features
     assert features[0].tolist() == pytest.approx([scaled, 1], abs=0.01)
+
+
+@pytest.mark.parametrize(("preset", "discount"), [("procgen", 0.99), ("paper", 0.999)])
+def test_the_standard_protocol_scales_rewards_by_a_return_discounted_at_099(preset, discount):
+    always_paid = {"bandit_p_best": 1, "bandit_p_other": 1, "bandit_horizon": 100}
+    loop = build(tiny(preset=preset, gamma=0.999, scale_rewards=True, **always_paid)).loop()
+    sums = jax.jit(lambda: loop.iterate(loop.init(KEY))[0].actor.discounted)()
+    assert np.asarray(sums) == pytest.approx(sum(discount**step for step in range(8)), 1e-5)

@@ -145,7 +145,8 @@ def _tidy(kind: Any, words: list[str], aliases: Mapping[str, str]) -> list[str]:
 def _flag_of(name: str, shown: Any) -> tuple[str, Any, Any]:
     """A setting as a flag that takes words. The setting's own declaration reads them."""
     declared, kind = DECLARED[name], FIELDS[name].type
-    metavars: dict[Any, str] = {bool: "[true|false]", float: "X", int: "N", int | None: "N"}
+    metavars: dict[Any, str] = {bool: "[true|false]", int: "N", int | None: "N"}
+    metavars |= {float: "X", float | None: "X"}
     metavar = "|".join(declared.choices or ()) or metavars.get(kind, "NAME")
     text = declared.help + (f" Also --no-{flag(name)[2:]}." if kind is bool else "")
     argument = tyro.conf.arg(metavar=metavar, help=text, help_behavior_hint=f"(default: {shown})")

@@ -48,7 +48,7 @@ def read_field(field: dataclasses.Field[Any], given: Any) -> Any:
     if kind is bool:
         return read_truth(label, given)
     if kind not in (str, str | None):
-        return _read_amount(label, kind is float, declared, given)
+        return _read_amount(label, kind in (float, float | None), declared, given)
     if declared.canonical is not None:
         if not isinstance(given, str):
             name = field.name

@@ -67,6 +67,9 @@ class Fields:
     bandit_p_other: float = setting(0.4, "How often the other arms pay.", **_SHARE)
     scale_observations: bool = added(False, "Standardise observations by running statistics.")
     scale_rewards: bool = added(False, "Divide rewards by the running deviation of the return.")
+    reward_gamma: float | None = added(
+        None, "The discount of that return; by default --gamma.", **_SHARE
+    )
     reward_scale: float = added(1.0, "In training, multiply rewards by this.")
     novelty_bonus: float = added(
         0.0, "Paid in training for each place that an episode first enters.", least=0

@@ -43,6 +43,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "entropy_weight": 0.01,
         "advantages": "normalised",
         "scale_rewards": True,
+        "reward_gamma": 0.99,
     },
 }
 PICTURE_ENCODERS = {"quick": "small", "paper": "impala", "procgen": "impala"}

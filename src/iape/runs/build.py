@@ -112,6 +112,7 @@ def build(
         settings.scale_rewards,
         settings.novelty_bonus,
         settings.reward_scale,
+        settings.reward_gamma,
     )
     learner = _learner(settings, network, loss, policy)
     with blamed(f"{chosen['encoder'].label} fails on a minibatch"):

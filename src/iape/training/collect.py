@@ -64,6 +64,7 @@ class Collector:
     scale_rewards: bool = False
     novelty_bonus: float = 0.0
     reward_scale: float = 1.0
+    reward_gamma: float | None = None
 
     def start(self, observations: Array, levels: Array, key: Array) -> Actor:
         batch = len(levels)
@@ -113,7 +114,8 @@ class Collector:
         )
         key = jax.random.fold_in(key, 2 * time + 1)
         returns, lengths = actor.returns + outcome.rewards, actor.lengths + 1
-        discounted = None if actor.discounted is None else self.gamma * actor.discounted + paid
+        discount = self.gamma if self.reward_gamma is None else self.reward_gamma
+        discounted = None if actor.discounted is None else discount * actor.discounted + paid
         cut_values = self._cut_values(variables, choice, outcome, trajectory.heads, key)
         step = Step(
             actor.inputs,
