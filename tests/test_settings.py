@@ -252,3 +252,10 @@ def test_paper_scales_nothing_and_quick_scales_what_it_does_not_know():
 
     assert scales(env="gym:CartPole-v1") == scales(env="mine.py:Mine") == (True, True)
     assert scales(env="gym:CartPole-v1", preset="paper") == scales(env="bandit") == (False, False)
+
+
+@pytest.mark.parametrize("preset", ["quick", "paper", "procgen"])
+def test_iape_is_the_papers_method_in_every_preset(preset):
+    settings = build(typed(f"--env bandit --preset {preset} --method iape")).settings
+    assert (settings.loss, settings.heads, settings.shared_layer) == ("iape", 10, False)
+    assert typed(f"--preset {preset} --method iape --loss ppo").loss == "ppo"

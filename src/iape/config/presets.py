@@ -59,6 +59,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "ppo": {"loss": "ppo"},
     "novelty": {"novelty_bonus": 1.5},
 }
+OF_THE_PAPERS_LOSS = ("iape", "ensemble")  # The other methods take the preset's loss.
 
 
 def preset_values(preset: str, env: str, observation: str | None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from iape.config.fields import OPTIONS, defaults, read_value
-from iape.config.presets import METHODS
+from iape.config.presets import METHODS, OF_THE_PAPERS_LOSS
 from iape.envs.registry import ENV
 from iape.errors import InputError
 from iape.losses import LossSettings
@@ -22,6 +22,9 @@ Values = dict[str, Any]
 def resolve(given: Values, preset: Values, fitted: bool) -> Values:
     """If `fitted`, what was not given also follows the environment and the sizes that were."""
     values = {**defaults(), **preset, **METHODS[given["method"]], **given}
+    has_papers_loss = given["method"] in OF_THE_PAPERS_LOSS and given.get("loss", "iape") == "iape"
+    if has_papers_loss and values["learner_version"] > 1:
+        values |= {"loss": "iape", "shuffle_steps": given.get("shuffle_steps", False)}
     for name in OPTIONS:
         values[name] = {**preset.get(name, {}), **given.get(name, {})}
     moved = _options_that_are_settings(values, given)
