@@ -259,3 +259,12 @@ def test_iape_is_the_papers_method_in_every_preset(preset):
     settings = build(typed(f"--env bandit --preset {preset} --method iape")).settings
     assert (settings.loss, settings.heads, settings.shared_layer) == ("iape", 10, False)
     assert typed(f"--preset {preset} --method iape --loss ppo").loss == "ppo"
+
+
+def test_one_rate_scales_both_unless_muons_is_given():
+    usual = iape.make_settings()
+    half = {"learning_rate": usual.learning_rate / 2}
+    for settings in (iape.make_settings(**half), dataclasses.replace(usual, **half)):
+        assert settings.muon_rate == usual.muon_rate / 2
+    assert iape.make_settings(**half, muon_rate=0.5).muon_rate == 0.5
+    assert iape.make_settings(**half, learner_version=1).muon_rate == usual.muon_rate

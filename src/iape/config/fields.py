@@ -136,9 +136,9 @@ class Fields:
     optimizer: str = added(
         "adam", "muon leaves all but the hidden matrices to Adam.", choices=("adam", "muon")
     )
-    learning_rate: float = setting(2e-4, "Adam's.")
+    learning_rate: float = setting(2e-4, "Adam's. In quick, Muon's moves in proportion.")
     adam_epsilon: float = added(1e-8, "Added to the denominator of Adam's step.")
-    muon_rate: float = added(0.02, "Muon's learning rate.")
+    muon_rate: float = added(0.02, "Muon's learning rate, to set it apart from Adam's.")
     anneal: bool = setting(False, "Lower the rates in a straight line, to 0 at the last step.")
     max_grad_norm: float = setting(0.25, "The gradient is scaled down to this norm.")
     l2: float = setting(

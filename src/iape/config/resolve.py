@@ -82,6 +82,10 @@ def _following(values: Values, given: Values, preset: Values) -> Values:
         "curve_every": preset.get("curve_every", -(-values["steps"] // CURVE_POINTS)),
         "shuffle_steps": values["shuffle_steps"] and values["memory"] == "none",
     }
+    if values["learner_version"] > 1 and "muon_rate" in preset and values["optimizer"] == "muon":
+        # Nearly all weights take Muon's steps, so a sweep of Adam's rate alone would tune little.
+        factor = values["learning_rate"] / preset["learning_rate"]
+        found["muon_rate"] = float(f"{preset['muon_rate'] * factor:.6g}")
     if "minibatch" in given:
         found["num_envs"] = -(-games // minibatch) * minibatch
     else:

@@ -15,6 +15,7 @@ from iape.values import MAX_INT32
 
 # When one of these is replaced, the settings that follow from it are worked out again.
 LEADING = {"method", "preset", "env", "observation", "loss"}
+MOVES = {"learning_rate": "muon_rate"}
 SPLIT_WORDS = {"train": "training", "validation": "validation", "test": "test"}
 
 
@@ -161,7 +162,8 @@ def _changed(origin: dict[str, Any], values: Values) -> dict[str, Any]:
     if changes.keys() & LEADING:
         return origin
     after = resolve(**origin)
-    kept = {name: value for name, value in values.items() if value != after[name]}
+    moved = {MOVES[name] for name in changes.keys() & MOVES}
+    kept = {k: v for k, v in values.items() if v != after[k] and k not in moved}
     return {**origin, "given": given | kept}
 
 
