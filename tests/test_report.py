@@ -28,9 +28,9 @@ def write_run(
     path = root / f"run{len(list(root.glob('run*')))}"
     path.mkdir()
     extras = {"loss_sha256": None, "evaluation_policy": "consensus", "observation_spec": {}}
-    extras |= {"preset_values": settings.origin["preset"], **dict(config)}
+    extras |= {"preset_values": settings.origin["preset"], "asked": list(given), **dict(config)}
     write_json(
-        path / "config.json", {"format_version": 2, "num_actions": 2, **settings.values(), **extras}
+        path / "config.json", {"format_version": 3, "num_actions": 2, **settings.values(), **extras}
     )
     splits = {"train": train, "validation": train, "test": test}
     rows = [
@@ -413,3 +413,10 @@ def test_rows_can_be_renamed(tmp_path, figures):
         with pytest.raises(iape.InputError, match=cause):
             write_report(tmp_path, renames=[word])
     assert read_csv(tmp_path / "report/table.csv") == list(rows.values())
+
+
+def test_rows_compete_by_what_was_asked_and_not_by_what_followed(tmp_path, figures):
+    for score, rollout in enumerate((8, 32, 128)):  # Each rounds the steps in its own way.
+        write_swept(tmp_path, score, 1, method="base", rollout=rollout, steps=4_000_100)
+    assert list(table(tmp_path, "best")) == ["base (rollout=128)"]
+    assert [name for name in figures if "sweep" in name] == ["sweep-rollout"]

@@ -16,6 +16,8 @@ from iape.values import flag
 CURVE_POINTS = 10
 # What is recorded for an environment that does not have these settings.
 NOT_APPLICABLE = {"mode": "easy", "observation": "tiles", "look": True, "paint_vel_info": False}
+# Unless they are given, these are worked out from other settings.
+FOLLOWERS = frozenset({"n", "minibatch", "shuffle_steps", "muon_rate"})
 Values = dict[str, Any]
 
 

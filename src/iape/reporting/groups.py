@@ -1,16 +1,18 @@
 """Sorts runs into groups that may be compared. That goes by settings, and never by a label."""
 
 import dataclasses
+import itertools
 import json
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from iape.config.fields import ONLY_RECORDED, defaults, flattened
+from iape.config.fields import FIELDS, ONLY_RECORDED, defaults, flattened
 from iape.config.presets import METHODS
-from iape.config.resolve import resolve
+from iape.config.resolve import FOLLOWERS, resolve
 from iape.envs.registry import facts_of
 from iape.losses import BUILT_IN
 from iape.reporting.records import Record
@@ -49,6 +51,7 @@ class Group:
 
     traits: Traits  # All that they share, but for the condition.
     records: Mapping[int, Record]
+    departures: frozenset[str] = frozenset()  # From what its method and preset would give.
     variant: tuple[str, ...] = ()  # What tells it from its method and from its neighbours.
     usual: tuple[str, ...] = ()  # What its neighbours mostly have, where that is not Table 3's.
     name: str | None = None  # A user's, in place of the method and the variant.
@@ -57,7 +60,13 @@ class Group:
     def method(self) -> str:
         return self.traits["method"]
 
-    @property
+    @cached_property
+    def asked(self) -> frozenset[str]:
+        """What its commands named. A folder before format 3 shows only its departures."""
+        named = (record.config["asked"] for record in self.records.values())
+        return self.departures.union(*named).intersection(self.traits)
+
+    @cached_property
     def key(self) -> str:
         return json.dumps(self.traits, sort_keys=True)
 
@@ -77,16 +86,40 @@ Conditions = dict[Condition, list[Group]]
 def make_groups(records: list[Record]) -> tuple[Conditions, dict[str, str]]:
     """The groups, and the runs that only repeat another."""
     found: dict[Condition, dict[str, Group]] = defaultdict(dict)
-    repeats, names = {}, _names(records)
+    repeats, names, lengths = {}, _names(records), _lengths(records)
+    later = [record for record in records if "loss" in record.config["identities"]]
     for record in sorted(records, key=lambda record: record.settings.seed):
-        condition, traits = _sort(record, records, names)
-        group = found[condition].setdefault(Group(traits, {}).key, Group(traits, {}))
+        condition, traits = _sort(record, later, names)
+        traits["steps"] = lengths[_length(record)]
+        key = Group(traits, {}).key
+        group = found[condition].get(key) or Group(traits, {}, _departures(traits, record))
         if (twin := group.records.get(record.settings.seed)) is not None:
             repeats[record.name] = f"another run has the same settings and seed: {twin.name}"
         else:
             seeds = {**group.records, record.settings.seed: record}
-            found[condition][group.key] = dataclasses.replace(group, records=seeds)
+            found[condition][key] = dataclasses.replace(group, records=seeds)
     return {key: labelled(list(found[key].values())) for key in sorted(found)}, repeats
+
+
+def _length(record: Record) -> tuple[int, int]:
+    return record.settings.total_steps, record.settings.rollout_steps
+
+
+def _lengths(records: list[Record]) -> dict[tuple[int, int], int]:
+    """The steps as they were asked for. Of several that round to one run, the fewest."""
+    asked = sorted((record.config["steps_asked"], _length(record)) for record in records)
+    return {length: steps for steps, length in reversed(asked)}
+
+
+def _departures(traits: Traits, record: Record) -> frozenset[str]:
+    def unlike(given: Traits) -> set[str]:
+        plain = flattened(resolve(given, record.config["preset_values"], fitted=True))
+        return {name for name, value in traits.items() if plain.get(name) != value}
+
+    given = {name: record.config[name] for name in ("method", "preset", "env")}
+    leading = unlike(given) - FOLLOWERS
+    given |= {name: traits[name] for name in leading & FIELDS.keys()}
+    return frozenset(leading | (unlike(given) & FOLLOWERS))
 
 
 def _names(records: list[Record]) -> dict[tuple[str, Any], str]:
@@ -95,14 +128,12 @@ def _names(records: list[Record]) -> dict[tuple[str, Any], str]:
     return {(kind, config["identities"][kind]): config[kind] for kind, config in parts}
 
 
-def _sort(
-    record: Record, everyone: list[Record], names: dict[Any, str]
-) -> tuple[Condition, Traits]:
+def _sort(record: Record, later: list[Record], names: dict[Any, str]) -> tuple[Condition, Traits]:
+    """`later` are the runs that recorded the identity of a loss."""
     config, values = record.config, record.settings.values()
     identities = dict(config["identities"])
     if config["loss_sha256"] and "loss" not in identities:
         # Format 1 kept only the hash. If that stands for one loss here, this is that loss.
-        later = [r for r in everyone if "loss" in r.config["identities"]]
         same = [r for r in later if all(r.config[k] == config[k] for k in ("loss", "loss_sha256"))]
         identities["loss"] = config["loss_sha256"]
         if len({str((r.config["identities"]["loss"], r.settings.loss_options)) for r in same}) == 1:
@@ -143,28 +174,37 @@ def labelled(groups: list[Group]) -> list[Group]:
         n: _commonest([a.get(n) for a in agents]) for n in names if n not in {*always, *hashes}
     }
     unsaid = [n for n in common if common[n] not in (None, table_3.get(n))]
+    quiet, versions = {*hashes, *followers(groups)}, defaultdict(set)
+    for agent, name in itertools.product(agents, hashes):
+        versions[name, agent[name.removesuffix("_sha256")]].add(agent.get(name))
     found = []
     for group in groups:
         own = group.traits
         usual = {**table_3, **METHODS[own["method"]], **common}
         usual["passes"] = BUILT_IN[own["loss"]].passes if own["loss"] in BUILT_IN else 1
-        shown = [n for n in names if n in own and n not in hashes and own[n] != usual.get(n)]
-        for name in hashes:
-            kind = name.removesuffix("_sha256")
-            shown += (
-                [name] if len({a.get(name) for a in agents if a[kind] == own[kind]}) > 1 else []
-            )
+        shown = [n for n in names if n in own and n not in quiet and own[n] != usual.get(n)]
+        shown += [
+            n for n in hashes if n in own and len(versions[n, own[n.removesuffix("_sha256")]]) > 1
+        ]
         variant = () if group.name else spell(own | _source(group), shown)
         found.append(dataclasses.replace(group, variant=variant, usual=spell(common, unsaid)))
     order = {method: place for place, method in enumerate(METHODS)}
     return sorted(_told_apart(found), key=lambda group: (order[group.method], group.variant))
 
 
+def followers(groups: list[Group]) -> frozenset[str]:
+    """The settings that nobody asked for, and that differ only because they follow others."""
+    unasked = FOLLOWERS.difference(*(group.asked for group in groups))
+    return frozenset(n for n in unasked if len({group.traits[n] for group in groups}) > 1)
+
+
 def _told_apart(groups: list[Group]) -> list[Group]:
     """Two agents never share a label, even if one only lacks an option that the other has."""
-    found = []
+    found, by_label = [], defaultdict(list)
     for group in groups:
-        twins = [other.traits for other in groups if other.label == group.label]
+        by_label[group.label].append(group.traits)
+    for group in groups:
+        twins = by_label[group.label]
         names = sorted(
             {n for twin in twins for n in twin if any(t.get(n) != twin[n] for t in twins)}
         )
@@ -185,15 +225,15 @@ def spell(traits: Traits, names: list[str]) -> tuple[str, ...]:
 
 def _commonest(values: list[Any]) -> Any:
     """The value that most agents have, which labels leave unsaid; None if there is no such one."""
-    commonest = max(values, key=values.count)
-    return commonest if 2 * values.count(commonest) > len(values) else None
+    ((text, count),) = Counter(map(repr, values)).most_common(1)
+    return next(v for v in values if repr(v) == text) if 2 * count > len(values) else None
 
 
 def reference_for(group: Group, groups: list[Group], method: str) -> Group | None:
     """The plain form of that method. Of several, such as one for each length, the nearest."""
 
     def rank(other: Group) -> tuple[int, int, int]:
-        departures = _departures(other)
+        departures = other.departures
         distance = 0 if group.method == method else len(_unlike(group.traits, other.traits))
         return len(departures & DEFINING), distance, len(departures)
 
@@ -202,19 +242,11 @@ def reference_for(group: Group, groups: list[Group], method: str) -> Group | Non
 
     forms = [other for other in groups if other.method == method]
     fair = [
-        other for other in forms if "loss" not in _departures(other) or loss(other) == loss(group)
+        other for other in forms if "loss" not in other.departures or loss(other) == loss(group)
     ]
     found = min(fair, key=rank, default=None)
     # An altered baseline would only be 0 above itself.
-    return None if found is group and _departures(group) & DEFINING else found
-
-
-def _departures(group: Group) -> set[str]:
-    """Where it differs from its method under its preset."""
-    settings = group.first.settings
-    given = {"method": settings.method, "preset": settings.preset, "env": settings.env}
-    plain = flattened(resolve(given, group.first.config["preset_values"], fitted=True))
-    return {name for name, value in group.traits.items() if plain.get(name) != value}
+    return None if found is group and group.departures & DEFINING else found
 
 
 def _unlike(one: Traits, other: Traits) -> set[str]:

@@ -108,10 +108,11 @@ def _read(path: Path, name: str) -> Record | None:
 def _as_finished(config: Config, steps: int | None) -> Config | None:
     """The run as it was at those steps. One that is being extended keeps its earlier results."""
     if steps == settings_of(config).total_steps:
-        return {**config, "steps": steps}
+        return {**config, "steps": steps, "steps_asked": config["steps"]}
     for index, extension in enumerate(config["extensions"]):
         if extension["at"] == extension["steps_before"] == steps:
-            return {**config, "steps": steps, "extensions": config["extensions"][:index]}
+            earlier = config["extensions"][:index]
+            return {**config, "steps": steps, "steps_asked": steps, "extensions": earlier}
     return None
 
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from iape.config.presets import METHODS
-from iape.reporting.groups import BEHIND_THE_RETURNS, DEFINING, Group, Traits, spell
+from iape.reporting.groups import BEHIND_THE_RETURNS, DEFINING, Group, Traits, followers, spell
 
 # Rows that differ in one of these are different experiments, and never rivals for one choice.
 NEVER_CHOSEN = {"method", "preset", "steps", "observation", "look", "encoder", "shared_layer"}
-NEVER_CHOSEN |= {"loss_sha256", "sampler_sha256", *BEHIND_THE_RETURNS, *DEFINING}
+NEVER_CHOSEN |= {"learner_version", "loss_sha256", "sampler_sha256", *BEHIND_THE_RETURNS, *DEFINING}
 OFF = {"l2": 0, "novelty_bonus": 0, "heads": 1}  # Their amounts are chosen, but not their use.
 
 
@@ -39,7 +39,9 @@ class Sweep(NamedTuple):
         """The rows that differ in `name` alone: those through the best, if there is one."""
         found = defaultdict(list)
         for group in self.groups:
-            found[_key({**group.traits, name: None})].append(group)
+            found[_key([group.traits.get(other) for other in self.names if other != name])].append(
+                group
+            )
         best = self.best
         lines = [line for line in found.values() if len(line) > 1]
         return [line for line in lines if any(group is best for group in line)] or lines
@@ -75,7 +77,7 @@ def _family(group: Group) -> Traits:
 
 
 def _varying(groups: list[Group]) -> list[str]:
-    names = sorted({name for group in groups for name in group.traits})
+    names = sorted({name for group in groups for name in group.traits} - followers(groups))
     return [name for name in names if len({_key(g.traits.get(name)) for g in groups}) > 1]
 
 

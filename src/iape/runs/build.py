@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from iape import ensemble
+from iape.config.fields import flattened
 from iape.config.settings import Settings
 from iape.envs.batching import DeviceBatch
 from iape.envs.interface import Environment, HostEnvironment
@@ -39,6 +40,7 @@ class Experiment:
     parts: Parts
     env: Environment | HostEnvironment
     trainer: Trainer
+    asked: list[str]  # The settings and options that were given, and not left to the preset.
 
     @property
     def numbers(self) -> Numbers:
@@ -82,6 +84,7 @@ def build(
 
     `read_as` is how a run that is being resumed has read the observation so far.
     """
+    asked = sorted(flattened(settings.origin["given"]))
     env, env_options = make_env(settings, parts, images)
     spec = with_picture(env.spec)
     if read_as is not None and (read_as.shape, read_as.dtype) == (spec.shape, spec.dtype):
@@ -120,7 +123,7 @@ def build(
     check_loss(chosen["loss"].label, loss, *arguments)
     sampler = _sampler(settings, chosen["sampler"], env)
     trainer = Trainer(collector, learner, sampler, settings.train_range, settings.num_envs)
-    return Experiment(settings, parts, env, trainer)
+    return Experiment(settings, parts, env, trainer, asked)
 
 
 def make_network(

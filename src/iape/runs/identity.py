@@ -35,6 +35,7 @@ def make_config(experiment: Experiment, saved: Config | None = None) -> Config:
         "observation_spec": dataclasses.asdict(learner.network.spec),
         "env_version": str(env.version) if not isinstance(env.version, int) else env.version,
         **{name: copy.deepcopy((saved or HISTORY)[name]) for name in HISTORY},
+        "asked": saved["asked"] if saved else experiment.asked,
         "versions": {
             **{name: version(name) for name in ("iape", "jax", "flax")},
             "engine": f"{engine} {version(engine)}",

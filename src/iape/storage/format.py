@@ -18,6 +18,7 @@ Config = dict[str, Any]
 
 # What a folder records of its own past, as it is when a run begins.
 HISTORY: Config = {"extensions": [], "initial_weights": None, "format_1_repeats": 0, "notes": []}
+HISTORY |= {"asked": []}
 FORMAT_1_PRESETS: dict[str, dict[str, Any]] = {
     "quick": {
         **{"steps": 4_000_000, "observation": "tiles", "shared_layer": True, "norm": "layer"},
