@@ -1,5 +1,6 @@
 """Numbers and truths, as people type them. `label` is the flag that an error names."""
 
+import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal
@@ -63,3 +64,9 @@ def split_words(label: str, typed: Iterable[Any]) -> list[str]:
     if not words:
         raise InputError(f"{label} needs at least one value")
     return words
+
+
+def decimals_for(numbers: Iterable[float], least: int = 2) -> int:
+    """Enough that the largest of them shows two digits."""
+    largest = max((abs(number) for number in numbers if math.isfinite(number)), default=0)
+    return max(least, 1 - math.floor(math.log10(largest))) if largest else least

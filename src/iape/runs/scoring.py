@@ -14,6 +14,7 @@ from iape.envs.registry import facts_of
 from iape.storage.format import Config
 from iape.storage.results import EPISODES, HEADS, POLICIES, Rows
 from iape.training.evaluate import Episodes, Evaluator, Jobs, jobs_for
+from iape.values import decimals_for
 
 CPU_WIDTH, ACCELERATOR_WIDTH = 32, 512
 Splits = Mapping[str, np.ndarray]  # The levels to play.
@@ -110,13 +111,14 @@ def notes_on_levels(config: Config, trained: Settings, splits: Splits, played: A
 def describe(summary: dict[str, Any]) -> str:
     splits = [split for split in (*SPLIT_WORDS, "chosen") if split in summary]
     width = max(5, *map(len, splits))
+    form = f"7.{decimals_for(summary[split]['mean_return'] for split in splits)}f"
     lines = [
-        f"{split:<{width}} return {summary[split]['mean_return']:7.2f}  "
+        f"{split:<{width}} return {summary[split]['mean_return']:{form}}  "
         f"({summary[split]['episodes']} episodes)"
         for split in splits
     ]
     if "gap" in summary:
-        lines.append(f"{'gap':<{width}}        {summary['gap']:7.2f}")
+        lines.append(f"{'gap':<{width}}        {summary['gap']:{form}}")
     if (blind := facts_of(summary["env"], summary["mode"]).blind_return) is not None:
         lines.append(
             f"{'blind':<{width}} return {blind:7.2f}  (the best known policy that sees nothing)"
