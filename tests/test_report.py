@@ -420,3 +420,62 @@ def test_rows_compete_by_what_was_asked_and_not_by_what_followed(tmp_path, figur
         write_swept(tmp_path, score, 1, method="base", rollout=rollout, steps=4_000_100)
     assert list(table(tmp_path, "best")) == ["base (rollout=128)"]
     assert [name for name in figures if "sweep" in name] == ["sweep-rollout"]
+
+
+@pytest.mark.parametrize("others", [[(0,)], [(0,), (0,), (0,)], [(5.05,)], [(5.05,), (0,)]])
+def test_a_row_with_one_seed_does_not_decide_among_the_complete_ones(others, tmp_path, figures):
+    for number, scores in enumerate([(5.1, 1, 1), (5, 8, 8), *others]):
+        for seed, score in enumerate(scores):
+            write_swept(tmp_path, score, 1, method="base", gamma=number / 10, seed=seed)
+    assert list(table(tmp_path, "best")) == ["base (gamma=0.1)"]
+
+
+def test_a_column_has_one_reference_and_its_heading_names_it(tmp_path, quickly):
+    for method, steps, paid in (("base", 2048, 1), ("base", 4096, 5), ("l2", 2048, 2)):
+        write_run(tmp_path, test=[(paid, 1)] * 2, method=method, steps=steps)
+    rows = table(tmp_path).values()
+    assert {row["test_return"]: row["test_return_over_base"] for row in rows} == {
+        "1": "-4",
+        "5": "0",
+        "2": "-3",
+    }
+    assert "| Test return over base (steps=4096) |" in (tmp_path / "report/report.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("returns", "shown"),
+    [
+        ((0.001, 0.0005), ["0.0010", "0.0005"]),
+        ((5, 0.001, 0.0004), ["5.000", "0.001", "0.000"]),
+        ((7.512, 7.514), ["7.51", "7.51"]),
+    ],
+)
+def test_a_table_has_the_digits_that_tell_its_rows_apart(returns, shown):
+    rows = {str(paid): {"test_return": statistics.over_seeds([paid])} for paid in returns}
+    lines = tables.markdown(tables.Table("", rows)).splitlines()[2:]
+    assert [line.split(" | ")[1] for line in lines] == shown
+
+
+@pytest.mark.parametrize("config", [{}, {"asked": []}], ids=["recorded", "as in older folders"])
+def test_the_table_of_games_has_every_row_or_names_it(config, tmp_path, figures):
+    usual = iape.make_settings().gamma
+    for env, gamma, validation, test in (
+        *(("maze", 0.5, 1, 5), ("maze", usual, 2, 10), ("maze", 0.25, 0, 0)),
+        *(("miner", 0.5, 2, 13), ("miner", usual, 1, 1.5)),
+    ):
+        write_swept(tmp_path, validation, test, method="base", env=env, gamma=gamma, config=config)
+    # Maze's returns run from 5 to 10, and Miner's from 1.5 to 13.
+    assert {label: row["test_mean"] for label, row in table(tmp_path, "games").items()} == {
+        "base (chosen on validation levels)": "1",
+        "base (gamma=0.5)": "0.5",
+        f"base (gamma={usual})": "0.5",
+    }
+    assert "its like: base (gamma=0.25) on maze." in (tmp_path / "report/report.md").read_text()
+
+
+def test_older_presets_that_were_tuned_for_each_game_are_one_agent(tmp_path, figures):
+    for env, own in (("maze", {"steps": 4096, "gamma": 0.9}), ("miner", {"steps": 2048})):
+        preset = iape.make_settings(env=env).origin["preset"] | own
+        config = {"preset_values": preset, "asked": []}
+        write_run(tmp_path, method="base", env=env, config=config, **own)
+    assert list(table(tmp_path, "games")) == ["base"]

@@ -1,29 +1,49 @@
 """Compares agents that were tested on the same levels. Every figure is first taken seed by seed."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from iape.analysis import measurements
 from iape.analysis.statistics import Estimate, over_seeds
-from iape.reporting.groups import Group, reference_for
+from iape.reporting.groups import DEFINING, Group
 from iape.reporting.records import Record
+from iape.reporting.sweeps import chosen, find_sweeps
 from iape.storage.results import Played
 
 SPLITS = ("train", "test")
 
 
 class References(NamedTuple):
-    """What a group is compared with."""
+    """What the rows of a table are compared with."""
 
     baseline: Group | None
     infinite: Group | None
 
 
-def references(group: Group, groups: list[Group], baseline: str) -> References:
-    return References(*(reference_for(group, groups, method) for method in (baseline, "infinite")))
+def references(groups: list[Group], baseline: str) -> References:
+    """One for each column of a table, so that its figures compare with each other."""
+    return References(*(_plainest(groups, method) for method in (baseline, "infinite")))
+
+
+def _plainest(groups: list[Group], method: str) -> Group | None:
+    """Of several forms of the method, one that validation chose, and then the longest."""
+
+    def loss(group: Group) -> list[tuple[str, Any]]:
+        return [(name, value) for name, value in group.traits.items() if name.startswith("loss")]
+
+    def rank(form: Group) -> tuple[int, bool, int, int]:
+        counts = len(form.departures & DEFINING), len(form.departures - {"steps"})
+        return counts[0], form.key not in best, counts[1], -form.traits["steps"]
+
+    forms = [group for group in groups if group.method == method]
+    best = {group.key for group in chosen(find_sweeps(forms))}
+    # With another loss it is a new method, unless the rows that it is compared with have it too.
+    losses = [loss(group) for group in groups if group.method != method]
+    fair = [form for form in forms if "loss" not in form.departures or loss(form) in losses]
+    return min(fair, key=rank, default=None)
 
 
 def time_differences(group: Group, others: References, split: str) -> list[np.ndarray]:
@@ -125,7 +145,10 @@ def measure_heads(group: Group) -> dict[str, dict[str, Estimate]]:
 
 
 def _pairs(group: Group, reference: Group | None) -> list[tuple[Record, Record]]:
-    others = reference.records if reference else {}
+    # An altered baseline would only be 0 above itself.
+    if reference is None or (reference.key == group.key and group.departures & DEFINING):
+        return []
+    others = reference.records
     return [(record, others[seed]) for seed, record in group.records.items() if seed in others]
 
 

@@ -227,27 +227,3 @@ def _commonest(values: list[Any]) -> Any:
     """The value that most agents have, which labels leave unsaid; None if there is no such one."""
     ((text, count),) = Counter(map(repr, values)).most_common(1)
     return next(v for v in values if repr(v) == text) if 2 * count > len(values) else None
-
-
-def reference_for(group: Group, groups: list[Group], method: str) -> Group | None:
-    """The plain form of that method. Of several, such as one for each length, the nearest."""
-
-    def rank(other: Group) -> tuple[int, int, int]:
-        departures = other.departures
-        distance = 0 if group.method == method else len(_unlike(group.traits, other.traits))
-        return len(departures & DEFINING), distance, len(departures)
-
-    def loss(other: Group) -> Traits:
-        return {name: value for name, value in other.traits.items() if name.startswith("loss")}
-
-    forms = [other for other in groups if other.method == method]
-    fair = [
-        other for other in forms if "loss" not in other.departures or loss(other) == loss(group)
-    ]
-    found = min(fair, key=rank, default=None)
-    # An altered baseline would only be 0 above itself.
-    return None if found is group and group.departures & DEFINING else found
-
-
-def _unlike(one: Traits, other: Traits) -> set[str]:
-    return {name for name in one | other if one.get(name) != other.get(name)}

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from iape.analysis.statistics import MIN_SEEDS
+from iape.analysis.statistics import MIN_SEEDS, MIN_SEEDS_FOR_IQM
 from iape.config.fields import VALIDATION_START
-from iape.reporting.comparison import References
 from iape.reporting.groups import Group
 from iape.reporting.sweeps import Sweep
 from iape.reporting.tables import Table, markdown_text
@@ -22,7 +21,7 @@ DEFINITIONS = {
 
 
 def table_notes(
-    table: Table, groups: list[Group], others: Mapping[str, References], blind_return: float | None
+    table: Table, groups: list[Group], baseline: str, blind_return: float | None
 ) -> list[str]:
     notes = _about_blind_play(blind_return)
     notes += [text for name, text in DEFINITIONS.items() if name in table.columns]
@@ -31,7 +30,7 @@ def table_notes(
         notes.append(f"Unless a label says otherwise, these differ from the paper's: {usual}.")
     if few := [markdown_text(g.label) for g in groups if len(g.records) < MIN_SEEDS]:
         notes.append(f"Too few seeds for an interval, which needs {MIN_SEEDS}: {', '.join(few)}.")
-    return [*notes, *_about_references(table, others), *map(markdown_text, _caveats(groups))]
+    return [*notes, *_about_references(table, baseline), *map(markdown_text, _caveats(groups))]
 
 
 def choice_notes(sweeps: list[Sweep], blind_return: float | None) -> list[str]:
@@ -51,30 +50,38 @@ def choice_notes(sweeps: list[Sweep], blind_return: float | None) -> list[str]:
     return notes
 
 
+def suite_notes(left_out: Mapping[str, list[str]]) -> list[str]:
+    return [
+        "A row is one request that finished on every game, normalised by Procgen's ranges. A value "
+        "that differs between the games is given for each.",
+        f"The mean's 95% interval is Welch's, and needs {MIN_SEEDS} seeds. The interquartile "
+        f"mean's needs {MIN_SEEDS_FOR_IQM}: with fewer, none holds.",
+        *(
+            markdown_text(
+                f"Left out, since not every game has its like: {label} on {', '.join(games)}."
+            )
+            for label, games in left_out.items()
+        ),
+    ]
+
+
 def _about_blind_play(blind_return: float | None) -> list[str]:
     if blind_return is None:
         return []
     return [f"The best known blind policy gets {blind_return}: judge each return by that."]
 
 
-def _about_references(table: Table, others: Mapping[str, References]) -> list[str]:
-    notes = []
-    for index, (method, measure) in enumerate(
-        ((table.baseline, "Time to reward"), ("infinite", "KL"))
-    ):
-        users = defaultdict(list)
-        for label, references in others.items():
-            if (reference := references[index]) is not None:
-                users[reference.label].append(label)
-        subject = "The reference" if index == 0 else "KL's reference"
-        for reference_label, labels in users.items():
-            whom = "" if len(labels) == len(others) else f" for {'; '.join(labels)}"
-            notes.append(markdown_text(f"{subject}{whom} is {reference_label}."))
-        if not users:
-            notes.append(
-                f"{measure} is left out, because no run of `{method}` in its plain form is here "
-                "to compare with."
-            )
+def _about_references(table: Table, baseline: str) -> list[str]:
+    notes = [
+        markdown_text(f"{subject} is {label}.")
+        if label
+        else f"{measure} is left out, because no run of `{method}` in its plain form is here "
+        "to compare with."
+        for subject, label, measure, method in (
+            ("The reference", table.baseline, "Time to reward", baseline),
+            ("KL's reference", table.infinite, "KL", "infinite"),
+        )
+    ]
     if "test_success" not in table.columns:
         notes.append(
             "Success and time to reward are left out: this environment defines no success."

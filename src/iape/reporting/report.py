@@ -9,7 +9,6 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from iape.analysis import statistics
 from iape.config.fields import flattened
 from iape.config.presets import METHODS
 from iape.config.settings import SPLIT_WORDS
@@ -17,7 +16,7 @@ from iape.envs.registry import ENV, facts_of
 from iape.errors import choose
 from iape.reporting import comparison, figures, study_figures, tables
 from iape.reporting.groups import Condition, Conditions, Group, make_groups
-from iape.reporting.notes import choice_notes, table_notes
+from iape.reporting.notes import choice_notes, suite_notes, table_notes
 from iape.reporting.records import Record, read_records
 from iape.reporting.renaming import renamed
 from iape.reporting.suites import make_suites
@@ -90,26 +89,24 @@ class Report:
 
     def _add_choice(self, condition: Condition, sweeps: list[Sweep]) -> None:
         if best := chosen(sweeps):
-            table, _ = self._compare(condition, best)
+            table = self._compare(condition, best)
             self._blocks.append(f"## Chosen on validation levels: {markdown_text(table.title)}")
             self._add_table("best", table)
             self._add_notes(choice_notes(sweeps, _blind(condition)))
 
-    def _compare(
-        self, condition: Condition, groups: list[Group]
-    ) -> tuple[Table, dict[str, comparison.References]]:
-        others = {g.label: comparison.references(g, groups, self._baseline) for g in groups}
-        rows = {group.label: comparison.measure(group, others[group.label]) for group in groups}
-        named = {label: own.baseline.label for label, own in others.items() if own.baseline}
+    def _compare(self, condition: Condition, groups: list[Group]) -> Table:
+        others = comparison.references(groups, self._baseline)
+        rows = {group.label: comparison.measure(group, others) for group in groups}
+        baseline, infinite = (group.label if group else "" for group in others)
         title = f"{_game(condition)}: {_levels(condition)}"
-        return Table(title, rows, baseline=self._baseline, references=named), others
+        return Table(title, rows, baseline=baseline, infinite=infinite)
 
     def _add_condition(self, condition: Condition, groups: list[Group], ending: str) -> None:
-        table, others = self._compare(condition, groups)
+        table = self._compare(condition, groups)
         title, blind, sweeps = table.title, _blind(condition), self._sweeps[condition]
         self._blocks.append(f"## {markdown_text(title)}")
         self._add_table("table", table)
-        self._add_notes(table_notes(table, groups, others, blind))
+        self._add_notes(table_notes(table, groups, self._baseline, blind))
         for name in dict.fromkeys(name for sweep in sweeps for name in sweep.names):
             if lines := [line for sweep in sweeps for line in sweep.lines(name)]:
                 figure = study_figures.return_against(name, lines, self._styles, blind)
@@ -145,18 +142,14 @@ class Report:
             self._add_figure(f"gap-{number}" if len(families) > 1 else "gap", caption, figure)
 
     def _add_games(self) -> None:
-        for games, rows in make_suites(self._conditions):
+        for games, rows, left_out in make_suites(self._sweeps):
             title = (
                 f"{', '.join(game.env for game in games)} ({games[0].mode}): {_levels(games[0])}"
             )
             self._blocks.append(f"## Over the games {markdown_text(title)}")
-            self._add_table("games", Table(title, rows))
-            self._blocks.append(
-                "Agents that finished every game with the same settings, normalised by Procgen's "
-                f"ranges. The mean's 95% interval is Welch's, and needs {statistics.MIN_SEEDS} "
-                f"seeds. The interquartile mean's needs {statistics.MIN_SEEDS_FOR_IQM}: with "
-                "fewer, none holds."
-            )
+            if rows:
+                self._add_table("games", Table(title, rows))
+            self._add_notes(suite_notes(left_out))
 
     def _add_notes(self, notes: list[str]) -> None:
         self._blocks.append("\n".join(f"- {note}" for note in notes))

@@ -76,7 +76,8 @@ def learning_curves(groups: list[Group], styles: Styles, blind_return: float | N
 
 def distributions(groups: list[Group], styles: Styles, split: str, baseline: str) -> Figure:
     """The paper's Figure 5 (train) or 6 (test): the levels of all seeds, pooled."""
-    pairs = [(group, comparison.references(group, groups, baseline)) for group in groups]
+    others = comparison.references(groups, baseline)
+    pairs = [(group, others) for group in groups]
     measures = {
         (f"Time to reward, less {baseline}'s", "Steps (positive is slower)"): [
             comparison.time_differences(*pair, split) for pair in pairs

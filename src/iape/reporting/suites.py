@@ -1,31 +1,37 @@
 """Normalised scores over several games."""
 
 import dataclasses
+import json
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from iape.analysis import statistics
 from iape.analysis.measurements import normalised
-from iape.config.fields import defaults, flattened
-from iape.config.presets import PRESETS
-from iape.envs.registry import ENV, facts_of
+from iape.envs.registry import facts_of
 from iape.reporting import comparison
-from iape.reporting.groups import Condition, Conditions, Group, labelled
+from iape.reporting.groups import Condition, Group, Traits, labelled
+from iape.reporting.sweeps import OFF, Sweep, chosen, family_of
 
 STATISTICS = {"mean": statistics.mean_over_games, "iqm": statistics.interquartile_mean}
+# An agent is the same in these on every game, whether or not they were asked for.
+ALWAYS = {"method", "preset", "learner_version", "sees_pixels", *OFF}
+Agent = list[Group]  # One row of each game.
+Rows = dict[str, dict[str, statistics.Estimate]]
 
 
 class Suite(NamedTuple):
     conditions: list[Condition]  # One for each game.
-    rows: dict[str, dict[str, statistics.Estimate]]
+    rows: Rows
+    left_out: Mapping[str, list[str]]  # Rows that some game lacks, with the games that have them.
 
 
-def make_suites(conditions: Conditions) -> list[Suite]:
+def make_suites(sweeps: Mapping[Condition, list[Sweep]]) -> list[Suite]:
     """Games with the same mode and levels. If one is on two engines, each engine has a suite."""
     alike: dict[Condition, list[Condition]] = defaultdict(list)
-    for condition in conditions:
+    for condition in sweeps:
         if facts_of(condition.env, condition.mode).score_range:
             alike[condition._replace(env="", env_version="")].append(condition)
     suites = []
@@ -34,8 +40,8 @@ def make_suites(conditions: Conditions) -> list[Suite]:
         for member in members:
             by_engine[member.env.rpartition(":")[0]].append(member)
         for games in [members] if _each_once(members) else by_engine.values():
-            if len(games) > 1 and _each_once(games) and (rows := _rows(games, conditions)):
-                suites.append(Suite(games, rows))
+            if len(games) > 1 and _each_once(games):
+                suites.append(_suite(games, sweeps))
     return suites
 
 
@@ -43,47 +49,83 @@ def _each_once(games: list[Condition]) -> bool:
     return len({facts_of(game.env, game.mode).game for game in games}) == len(games)
 
 
-def _rows(
-    games: list[Condition], conditions: Conditions
-) -> dict[str, dict[str, statistics.Estimate]]:
-    agents: dict[str, dict[Condition, Group]] = defaultdict(dict)
-    for game in games:
-        for group in map(_without_tuning, conditions[game]):
-            agents[group.key].setdefault(game, group)
-    complete = [own[games[0]] for own in agents.values() if len(own) == len(games)]
+def _suite(games: list[Condition], sweeps: Mapping[Condition, list[Sweep]]) -> Suite:
+    every = [[group for sweep in sweeps[game] for group in sweep.groups] for game in games]
+    complete = _agents(every, lambda group: group.traits)
+    picked = []
+    if any(chosen(sweeps[game]) for game in games):
+        picked = _agents([_winners(sweeps[game]) for game in games], family_of)
+    rows = _rows(picked, games, ("chosen on validation levels",)) | _rows(complete, games, ())
+    left_out = defaultdict(list)
+    for place, game in enumerate(games):
+        used = {agent[place].key for agent in complete}
+        for group in every[place]:
+            if group.key not in used:
+                left_out[group.label].append(game.env)
+    return Suite(games, rows, left_out)
 
-    def scores(group: Group, split: str) -> list[np.ndarray]:
+
+def _winners(sweeps: list[Sweep]) -> list[Group]:
+    return [best for sweep in sweeps if (best := sweep.best if sweep.names else sweep.groups[0])]
+
+
+def _agents(by_game: list[list[Group]], view: Callable[[Group], Traits]) -> list[Agent]:
+    """Each request that exactly one row of every game answers, in what `view` shows of them.
+
+    A row answers if it has the values that were asked for and takes the rest from its preset.
+    So a value that was asked for counts the same whether or not one game's preset has it too.
+    """
+    shown = [[(group, view(group) | _kind(group)) for group in groups] for groups in by_game]
+    requests = {
+        json.dumps({n: v for n, v in traits.items() if n in names or n in ALWAYS}, sort_keys=True)
+        for rows in shown
+        for group, traits in rows
+        for names in (group.asked, group.departures)
+    }
+    agents: dict[tuple[str, ...], Agent] = {}
+    for request in map(json.loads, sorted(requests)):
+        answers = [
+            [
+                group
+                for group, traits in rows
+                if request.items() <= traits.items()
+                and traits.keys() & group.departures <= request.keys()
+            ]
+            for rows in shown
+        ]
+        if all(len(groups) == 1 for groups in answers):
+            agents[tuple(group.key for (group,) in answers)] = [group for (group,) in answers]
+    return list(agents.values())
+
+
+def _kind(group: Group) -> Traits:
+    return {"sees_pixels": group.traits["observation"] == "pixels"}
+
+
+def _rows(agents: list[Agent], games: list[Condition], remarks: tuple[str, ...]) -> Rows:
+    def as_one(agent: Agent) -> Group:
+        """A value that differs between the games is given for each, as in 0.001/0.003."""
+        traits = dict(agent[0].traits)
+        for name in traits:
+            values = [str(group.traits.get(name)) for group in agent]
+            traits[name] = "/".join(values) if len(set(values)) > 1 else traits[name]
+        return dataclasses.replace(agent[0], traits=traits)
+
+    def scores(agent: Agent, split: str) -> list[np.ndarray]:
         return [
             normalised(
                 comparison.mean_returns(own, split), facts_of(game.env, game.mode).score_range
             )
-            for game, own in agents[group.key].items()
+            for game, own in zip(games, agent, strict=True)
         ]
 
+    merged = [as_one(agent) for agent in agents]
+    by_key = {group.key: agent for group, agent in zip(merged, agents, strict=True)}
     return {
-        group.label: {
-            f"{split}_{name}": statistic(scores(group, split))
+        dataclasses.replace(group, variant=group.variant + remarks).label: {
+            f"{split}_{name}": statistic(scores(by_key[group.key], split))
             for split in ("test", "train")
             for name, statistic in STATISTICS.items()
         }
-        for group in (labelled(complete) if complete else [])
+        for group in (labelled(merged) if merged else [])
     }
-
-
-def _without_tuning(group: Group) -> Group:
-    """A preset's own values for one game do not make it another agent than on the next."""
-    settings, traits = group.first.settings, dict(group.traits)
-    usual = flattened(defaults() | PRESETS[settings.preset])
-    own = flattened(group.first.config["preset_values"])
-    entry = ENV.built_in(settings.env)
-    options = flattened({"env_options": entry.defaults() if entry else {}})
-    tuned = {n for n in traits.keys() & own.keys() if own[n] != usual.get(n) and n != "steps"}
-    for name in traits.keys() & (tuned | options.keys()):
-        if traits[name] == (options | own)[name]:
-            del traits[name]
-            traits |= {name: usual[name]} if name in usual else {}
-        elif traits[name] == usual.get(name):
-            traits[name] = f"{traits[name]}, untuned"
-    return dataclasses.replace(
-        group, traits=traits | ({"tuned_for_each_game": True} if tuned else {})
-    )

@@ -2,11 +2,13 @@
 
 import dataclasses
 import json
-from collections import defaultdict
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from statistics import fmean
+from typing import Any
 
-import numpy as np
-
+from iape.analysis.statistics import MIN_SEEDS
 from iape.config.presets import METHODS
 from iape.reporting.groups import BEHIND_THE_RETURNS, DEFINING, Group, Traits, followers, spell
 
@@ -16,24 +18,32 @@ NEVER_CHOSEN |= {"learner_version", "loss_sha256", "sampler_sha256", *BEHIND_THE
 OFF = {"l2": 0, "novelty_bonus": 0, "heads": 1}  # Their amounts are chosen, but not their use.
 
 
-class Sweep(NamedTuple):
+@dataclass(frozen=True)
+class Sweep:
     """One method's rows, and the settings and options in which they differ."""
 
     groups: list[Group]
     names: list[str]
 
-    @property
+    @cached_property
     def best(self) -> Group | None:
-        """By the seeds that all rows have, if there are any, so that no row is just luckier."""
+        """A row with fewer seeds must also win on the seeds that both have, or it may be luck."""
         if "validation" not in self.groups[0].first.played:
             return None
-        shared = set.intersection(*(set(group.records) for group in self.groups))
+        rows_with = Counter(seed for group in self.groups for seed in group.records)
 
-        def validation_return(group: Group) -> float:
-            records = (group.records[seed] for seed in shared or group.records)
-            return float(np.mean([r.played["validation"].returns.mean() for r in records]))
+        def scores(group: Group) -> dict[int, float]:
+            """Where seeds are too few for an interval, one that no rival has does not count."""
+            seeds = [
+                s for s in group.records if rows_with[s] > 1 or len(group.records) >= MIN_SEEDS
+            ]
+            return {
+                seed: group.records[seed].played["validation"].returns.mean()
+                for seed in seeds or group.records
+            }
 
-        return max(self.groups, key=validation_return)
+        rows = sorted(((scores(g), g) for g in self.groups), key=lambda row: -len(row[0]))
+        return reduce(lambda best, row: row if _beats(row[0], best[0]) else best, rows)[1]
 
     def lines(self, name: str) -> list[list[Group]]:
         """The rows that differ in `name` alone: those through the best, if there is one."""
@@ -50,7 +60,7 @@ class Sweep(NamedTuple):
 def find_sweeps(groups: list[Group]) -> list[Sweep]:
     families = defaultdict(list)
     for group in groups:
-        families[_key(_family(group))].append(group)
+        families[_key(family_of(group))].append(group)
     return [Sweep(family, _varying(family)) for family in families.values()]
 
 
@@ -69,7 +79,13 @@ def chosen(sweeps: list[Sweep]) -> list[Group]:
     return found
 
 
-def _family(group: Group) -> Traits:
+def _beats(own: dict[int, float], other: dict[int, float]) -> bool:
+    leads = [own[seed] - other[seed] for seed in own.keys() & other.keys()]
+    return fmean(own.values()) > fmean(other.values()) and (not leads or sum(leads) > 0)
+
+
+def family_of(group: Group) -> Traits:
+    """What rivals for one choice have in common."""
     family = {name: value for name, value in group.traits.items() if name in NEVER_CHOSEN}
     for name, off in OFF.items():
         family[name] = name in METHODS[group.method] or family[name] != off

@@ -1,13 +1,14 @@
 """One table as Markdown, LaTeX or CSV rows. Whatever a label holds, it stays text."""
 
+import itertools
 import math
 import re
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from iape.analysis.statistics import Estimate
+from iape.values import decimals_for
 
-# For each column: its heading, and the decimals shown.
+# For each column: its heading, and the fewest decimals shown.
 COLUMNS = {
     "test_return": ("Test return", 2),
     "validation_return": ("Validation return", 2),
@@ -16,10 +17,10 @@ COLUMNS = {
     "test_success": ("Test success", 2),
     "train_success": ("Train success", 2),
     "new_layout_return": ("Test return, new layouts", 2),
-    "train_time_to_reward": ("Time to reward, train", 1),
-    "test_time_to_reward": ("Time to reward, test", 1),
-    "train_kl": ("KL, train", 3),
-    "test_kl": ("KL, test", 3),
+    "train_time_to_reward": ("Time to reward, train, over {baseline}", 1),
+    "test_time_to_reward": ("Time to reward, test, over {baseline}", 1),
+    "train_kl": ("KL, train, from {infinite}", 3),
+    "test_kl": ("KL, test, from {infinite}", 3),
     "train_kl_spread": ("KL spread, train", 3),
     "test_kl_spread": ("KL spread, test", 3),
     "test_return_over_base": ("Test return over {baseline}", 2),
@@ -31,6 +32,8 @@ COLUMNS = {
     "train_mean": ("Train, normalised mean", 3),
     "train_iqm": ("Train, interquartile mean", 3),
 }
+RETURNS = {name for name in COLUMNS if re.search("return|levels|gap", name)}
+MORE_DECIMALS, NOTABLE_SHARE = 4, 0.05
 LATEX_SPELLINGS = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: "{" + character + "}" for character in "[]*"},  # `\\` would take them as options.
@@ -47,8 +50,9 @@ class Table(NamedTuple):
     title: str
     rows: dict[str, dict[str, Estimate]]
     first_heading: str = "Method"
-    baseline: str = "base"
-    references: Mapping[str, str] | None = None  # For each row, the one that it is compared with.
+    # The labels of the rows that the others are compared with. Empty if there is no such row.
+    baseline: str | None = None
+    infinite: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -75,15 +79,15 @@ def latex(table: Table) -> str:
 
 
 def csv_rows(table: Table) -> list[dict[str, Any]]:
-    rows = []
+    rows, columns = [], table.columns
     for label, estimates in table.rows.items():
         row: dict[str, Any] = {table.first_heading.lower(): csv_text(label)}
-        for name in table.columns:
+        for name in columns:
             for ending, number in zip(("", "_low", "_high"), estimates[name][:3], strict=True):
                 row[name + ending] = "" if math.isnan(number) else f"{number:.6g}"
         row |= {"seeds": _seeds(estimates), "condition": csv_text(table.title)}
-        if table.references is not None:
-            row["reference"] = csv_text(table.references.get(label, ""))
+        if table.baseline is not None:
+            row["reference"] = csv_text(table.baseline)
         rows.append(row)
     return rows
 
@@ -105,6 +109,22 @@ def _seeds(estimates: dict[str, Estimate]) -> int:
     return max(estimate.seeds for estimate in estimates.values())
 
 
+def _decimals(table: Table, column: str) -> int:
+    """Rows read apart if they differ by a notable share, or by more than their intervals."""
+    least, rows = COLUMNS[column][1], table.rows.values()
+    if column in RETURNS:
+        least = decimals_for(row[name].value for row in rows for name in RETURNS & row.keys())
+    ranked = sorted(row[column] for row in rows if math.isfinite(row[column].value))
+    apart = [
+        (one.value, other.value)
+        for one, other in itertools.pairwise(ranked)
+        if one.high < other.low or not math.isclose(one.value, other.value, rel_tol=NOTABLE_SHARE)
+    ]
+    tried = range(least, least + MORE_DECIMALS + 1)
+    alike = [sum(round(a, places) == round(b, places) for a, b in apart) for places in tried]
+    return tried[alike.index(min(alike))]
+
+
 def _cells(table: Table, escape: Any, plus_minus: str) -> list[list[str]]:
     def show(estimate: Estimate, decimals: int, all_seeds: int) -> str:
         if not estimate.seeds:
@@ -117,10 +137,11 @@ def _cells(table: Table, escape: Any, plus_minus: str) -> list[list[str]]:
             text += f" ({low:z.{decimals}f} to {high:z.{decimals}f})"
         return text if seeds == all_seeds else f"{text} (n={seeds})"
 
-    columns = table.columns
-    headings = (COLUMNS[name][0].format(baseline=table.baseline) for name in columns)
+    columns = {name: _decimals(table, name) for name in table.columns}
+    names = {"baseline": escape(table.baseline or ""), "infinite": escape(table.infinite or "")}
+    headings = (COLUMNS[name][0].format(**names) for name in columns)
     lines = [[table.first_heading, *headings, "Seeds"]]
     for label, row in table.rows.items():
-        cells = (show(row[name], COLUMNS[name][1], _seeds(row)) for name in columns)
+        cells = (show(row[name], columns[name], _seeds(row)) for name in columns)
         lines.append([escape(label), *cells, str(_seeds(row))])
     return lines
