@@ -16,6 +16,7 @@ from iape.config.resolve import FOLLOWERS, resolve
 from iape.envs.registry import facts_of
 from iape.losses import BUILT_IN
 from iape.reporting.records import Record
+from iape.storage.format import Config
 from iape.values import flag
 
 Traits = dict[str, Any]
@@ -86,6 +87,7 @@ Conditions = dict[Condition, list[Group]]
 def make_groups(records: list[Record]) -> tuple[Conditions, dict[str, str]]:
     """The groups, and the runs that only repeat another."""
     found: dict[Condition, dict[str, Group]] = defaultdict(dict)
+    records = _with_traces(records)
     repeats, names, lengths = {}, _names(records), _lengths(records)
     later = [record for record in records if "loss" in record.config["identities"]]
     for record in sorted(records, key=lambda record: record.settings.seed):
@@ -99,6 +101,23 @@ def make_groups(records: list[Record]) -> tuple[Conditions, dict[str, str]]:
             seeds = {**group.records, record.settings.seed: record}
             found[condition][key] = dataclasses.replace(group, records=seeds)
     return {key: labelled(list(found[key].values())) for key in sorted(found)}, repeats
+
+
+def _with_traces(records: list[Record]) -> list[Record]:
+    """Where parts with one identity computed different things, their traces stand for them."""
+    versions = defaultdict(set)
+    for config in (record.config for record in records):
+        for kind, trace in config["traces"].items():
+            versions[config["identities"][kind], trace["context"]].add(trace["sha256"])
+
+    def identities(config: Config) -> dict[str, str]:
+        return config["identities"] | {
+            kind: trace["sha256"]
+            for kind, trace in config["traces"].items()
+            if len(versions[config["identities"][kind], trace["context"]]) > 1
+        }
+
+    return [r._replace(config=r.config | {"identities": identities(r.config)}) for r in records]
 
 
 def _length(record: Record) -> tuple[int, int]:

@@ -18,6 +18,8 @@ from iape.errors import InputError, warn
 from iape.losses.registry import as_loss
 from iape.networks import Inputs, Memory, Network
 from iape.parts.loading import IN_PYTHON, Part
+from iape.parts.traces import has_changed
+from iape.runs import traces
 from iape.runs.build import make_network
 from iape.runs.identity import is_same_part
 from iape.storage import checkpoints
@@ -112,6 +114,9 @@ def open_run(path: Path, encoder: Any, loss: Any) -> tuple[Agent, Config, checkp
     settings = settings_of(config)
     part = _named_again("encoder", config, encoder)
     network = make_network(settings, part, spec_of(config), config["num_actions"])
+    trace = functools.partial(traces.of_encoder, network, settings.encoder_options)
+    if has_changed(config["traces"].get("encoder"), trace):
+        raise _other_source(part)
     policy = ensemble.POLICIES.get(config["evaluation_policy"])
     if policy is None or loss is not None:
         policy = as_loss(_named_again("loss", config, loss).found).evaluate
@@ -143,5 +148,9 @@ def _named_again(kind: str, config: Config, given: Any) -> Part:
         raise not_named(kind, config[kind])
     part = KINDS[kind].load(config[kind] if given is None else given)
     if not is_same_part(config, part):
-        raise InputError(f"{part.label} is not the source that this run was trained with")
+        raise _other_source(part)
     return part
+
+
+def _other_source(part: Part) -> InputError:
+    return InputError(f"{part.label} is not the source that this run was trained with")

@@ -1,6 +1,7 @@
 """Evaluates a run again from its saved weights."""
 
 import dataclasses
+import functools
 import hashlib
 import sys
 from collections.abc import Iterable, Mapping
@@ -17,7 +18,8 @@ from iape.envs.interface import MAX_LEVEL, Environment, HostEnvironment
 from iape.envs.registry import ENV
 from iape.errors import InputError, warn
 from iape.parts.options import spelled
-from iape.runs import machine, scoring
+from iape.parts.traces import has_changed
+from iape.runs import machine, scoring, traces
 from iape.runs.agent import Agent, not_named, open_run
 from iape.runs.identity import is_same_part
 from iape.runs.parts import make_env
@@ -153,6 +155,11 @@ def stage_for(
         changes.append(f"version={made.version}")
     if not is_same:
         changes.append((part.identity or "")[:6])
+    elif isinstance(made, Environment):
+        trace = functools.partial(traces.of_env, made, options)
+        if has_changed(config["traces"].get("env"), trace):
+            warn(f"{part.label} has changed since this run was trained")
+            changes.append(trace()["sha256"][:6])
     return Stage(settings, made, changes)
 
 

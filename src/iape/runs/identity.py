@@ -13,7 +13,9 @@ from iape.envs.interface import HostEnvironment
 from iape.losses.registry import as_loss
 from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.options import as_saved
+from iape.parts.traces import has_changed
 from iape.runs.build import Experiment
+from iape.runs.traces import tracers
 from iape.storage.format import CUSTOM_POLICY, FORMAT_VERSION, HISTORY, Config, settings_of, spec_of
 from iape.values import flag
 
@@ -29,6 +31,7 @@ def make_config(experiment: Experiment, saved: Config | None = None) -> Config:
         **settings.values(),
         "preset_values": as_saved(settings.origin["preset"]),
         "identities": {kind: part.identity for kind, part in parts.items()},
+        "traces": {kind: trace() for kind, trace in tracers(experiment).items()},
         "loss_sha256": loss_sha256(parts["loss"]) if "loss" in parts else None,
         "evaluation_policy": next(policy, CUSTOM_POLICY),
         "num_actions": learner.network.num_actions,
@@ -45,7 +48,7 @@ def make_config(experiment: Experiment, saved: Config | None = None) -> Config:
 
 def differences(saved: Config, experiment: Experiment) -> list[str]:
     """All that makes this another agent than the folder's, apart from the number of steps."""
-    config, old = make_config(experiment), settings_of(saved)
+    old, network = settings_of(saved), experiment.trainer.learner.network
     before, now = flattened(old.values()), flattened(experiment.settings.values())
     changes = []
     for kind, part in experiment.parts.items():
@@ -53,7 +56,7 @@ def differences(saved: Config, experiment: Experiment) -> list[str]:
             before[kind] = now[kind]  # The same code, perhaps by another path.
             before = {f"{kind}.{k}": v for k, v in as_saved(part.defaults()).items()} | before
         elif before[kind] == now[kind]:
-            changes.append(f"the source of {part.label}, or a value that it captures, has changed")
+            changes.append(_edited(part))
     changes += [
         f"{flag(name)} was {before.get(name, 'not given')} and is now {now.get(name, 'not given')}"
         for name in before | now
@@ -63,14 +66,22 @@ def differences(saved: Config, experiment: Experiment) -> list[str]:
         return changes
     if old.drawn_range != experiment.settings.drawn_range:
         return ["these validation levels change the range that unbounded training draws from"]
-    if saved["env_version"] != config["env_version"]:
+    if str(saved["env_version"]) != str(experiment.env.version):
         return [
             f"--env {old.env} was at version {saved['env_version']}, "
-            f"and is now at {config['env_version']}"
+            f"and is now at {experiment.env.version}"
         ]
-    if (spec_of(saved), saved["num_actions"]) != (spec_of(config), config["num_actions"]):
+    if (spec_of(saved), saved["num_actions"]) != (network.spec, network.num_actions):
         return [f"the observations or the actions of --env {old.env} have changed"]
-    return []
+    return [
+        _edited(experiment.parts[kind])
+        for kind, trace in tracers(experiment).items()
+        if has_changed(saved["traces"].get(kind), trace)
+    ]
+
+
+def _edited(part: Part) -> str:
+    return f"the source of {part.label}, or a value that it captures, has changed"
 
 
 def is_same_part(saved: Config, part: Part) -> bool:

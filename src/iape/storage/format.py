@@ -44,8 +44,8 @@ def read_config(folder: Path, name: str = CONFIG) -> Config:
             raise InputError(f"{path} is not the config of a run: it has no {key!r}")
     if config["format_version"] == 1:
         config = _from_format_1(config)
-    known = {"preset_values": {}, "identities": {}, "env_version": 1, **copy.deepcopy(HISTORY)}
-    config = known | config
+    known = {"preset_values": {}, "identities": {}, "traces": {}, "env_version": 1}
+    config = known | copy.deepcopy(HISTORY) | config
     return _from_format_2(config) if config["format_version"] == 2 else config
 
 
