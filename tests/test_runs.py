@@ -74,7 +74,11 @@ def test_evaluate_repeats_the_results_and_takes_more_episodes(run, finished):
     evaluate.main([str(run)])
     assert_same_run(run, finished)
     evaluate.main([str(run), "--episodes", "3"])
-    assert read_json(run / "summary.json")["test"]["episodes"] == 15
+    assert (
+        read_json(run / "evaluations/bandit-episodes=3-step640/summary.json")["test"]["episodes"]
+        == 15
+    )
+    assert_same_run(run, finished)
     with pytest.raises(iape.InputError, match="but the agent was trained on"):
         iape.evaluate(run, env="gym:CartPole-v1")
 
@@ -325,7 +329,8 @@ def test_other_evaluations_leave_the_runs_own_results(run, finished, tmp_path):
     assert iape.evaluate(run, env_options={"horizon": 3})["test"]["mean_length"] == 3
     iape.evaluate(run, greedy=True, episodes=4)
     returns = [
-        row["return"] for row in read_csv(run / "evaluations/bandit-greedy-step640/episodes.csv")
+        row["return"]
+        for row in read_csv(run / "evaluations/bandit-greedy-episodes=4-step640/episodes.csv")
     ]
     assert returns == np.repeat(returns[::4], 4).tolist()
     assert len(list(run.glob("evaluations/*"))) == 3
@@ -390,3 +395,14 @@ def test_a_warm_start_compares_what_things_are_and_not_how_they_are_spelled(tmp_
         iape.train(tiny(**again, own_scale=5), "unfit")
     summary = iape.train(tiny(**again, train_start=50, test_start=0), "warm")
     assert "5 of the test levels were open to training" in summary["notes"][-1]
+
+
+def test_results_are_never_mixed_with_those_of_another_request(run, tmp_path):
+    iape.evaluate(run, heads=True, out=tmp_path / "out")
+    iape.evaluate(run, levels=[1], out=tmp_path / "out")
+    assert not (tmp_path / "out/heads.csv").exists()
+    iape.evaluate(run, heads=True)
+    iape.evaluate(run)
+    assert (run / "heads.csv").exists()
+    edit_config(run, episodes=2)  # As an older `evaluate --episodes 1` left it.
+    assert iape.train(tiny(episodes=2), run)["test"]["episodes"] == 10

@@ -61,8 +61,8 @@ def evaluate(
     """Plays each of the run's levels `episodes` times, and returns the summary.
 
     `levels`, or a range of test levels, are played alone. `heads` also plays each head alone.
-    Only a finished run that is evaluated as it was trained has its own results replaced. All
-    other results go to `out`, or to a folder under `evaluations/`.
+    Only a finished run that is evaluated as it was trained, with as many episodes, has its own
+    results replaced. All other results go to `out`, or to a folder under `evaluations/`.
     """
     path = local_path("the run", run)
     target = None if out is None else local_path("--out", out)
@@ -78,10 +78,10 @@ def evaluate(
         splits, chosen = _splits(settings, levels, test_start, test_levels)
         changes = [*changes, *chosen, *(["greedy"] if greedy else [])]
         if target is None:
-            is_own = not changes and agent.steps == settings.total_steps
-            target = (
-                path if is_own else path / "evaluations" / _name(settings, changes, agent.steps)
-            )
+            is_usual = settings.episodes == agent.settings.episodes
+            named = changes if is_usual else [*changes, f"episodes={settings.episodes}"]
+            is_own = not named and agent.steps == settings.total_steps
+            target = path if is_own else path / "evaluations" / _name(settings, named, agent.steps)
         print(machine.describe(devices, len(devices)), flush=True)
         evaluator = scoring.make_evaluator(
             settings,
@@ -100,7 +100,7 @@ def evaluate(
             )
             if changes:
                 summary |= {"greedy": bool(greedy), "env_options": settings.env_options}
-            results.write(target, summary, tables)
+            results.write(target, summary, tables, keeps_heads=target == path)
     print(f"Results: {target}", file=sys.stderr)
     return summary
 

@@ -94,6 +94,9 @@ def has_results(folder: Path, saved: Config | None, settings: Settings) -> bool:
     except InputError as error:
         warn(f"the results in {folder} must be made again: {error}")
         return False
+    # Before format 3, `evaluate --episodes` replaced them.
+    if len(found.played["test"].levels) < settings.episodes * settings.test_levels:
+        return False
     return bool(found.heads) or not (settings.evaluate_heads and settings.heads > 1)
 
 

@@ -88,7 +88,9 @@ def _conclude(
         )
     with hosts.together():
         if path is not None:
-            _write_up(path, settings, scores)
+            _write_up(
+                path, settings, scores, before.max_episode_steps == settings.max_episode_steps
+            )
             if (
                 folder.differ(before, settings, {"steps", *ONLY_RECORDED})
                 or not (path / CONFIG).exists()
@@ -97,7 +99,9 @@ def _conclude(
     return read_json(path / results.SUMMARY) if path else {}
 
 
-def _write_up(path: Path, settings: Settings, scores: scoring.Scores | None) -> None:
+def _write_up(
+    path: Path, settings: Settings, scores: scoring.Scores | None, keeps_heads: bool
+) -> None:
     if any(row["step"] > settings.total_steps for row in logs.read_rows(path)):
         logs.drop_rows_after(path, settings.total_steps)
     if scores or not (path / CURVE).exists():
@@ -105,5 +109,5 @@ def _write_up(path: Path, settings: Settings, scores: scoring.Scores | None) -> 
             blind = facts_of(settings.env, settings.mode).blind_return
             draw_run_curve(logs.read_rows(path), path / CURVE, blind)
     if scores:
-        results.write(path, *scores)
+        results.write(path, *scores, keeps_heads)
         checkpoints.prune(path, settings.keep_checkpoints)

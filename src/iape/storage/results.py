@@ -46,9 +46,14 @@ def finished_steps(folder: Path) -> int | None:
         return None
 
 
-def write(folder: Path, summary: dict[str, Any], tables: Mapping[str, Rows]) -> None:
-    """Older results stay until all the new files are on the disk."""
-    stale = [] if finished_steps(folder) == summary["steps"] else [HEADS]
+def write(
+    folder: Path, summary: dict[str, Any], tables: Mapping[str, Rows], keeps_heads: bool
+) -> None:
+    """Older results stay until all the new files are on the disk.
+
+    `keeps_heads` says that any heads.csv there is of the same agent on the same levels.
+    """
+    stale = [] if keeps_heads and finished_steps(folder) == summary["steps"] else [HEADS]
     for name, rows in tables.items():
         write_csv(folder / f".{name}.new", rows)
     write_json(folder / f".{SUMMARY}.new", summary)
