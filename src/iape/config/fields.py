@@ -172,7 +172,9 @@ class Fields:
         1, "How often the final evaluation plays each level.", only_recorded=True
     )
     evaluate_heads: bool = setting(
-        False, "Also let each head play every level alone. A study does so.", only_recorded=True
+        False,
+        "Let each head play the training and test levels alone, as a study does.",
+        only_recorded=True,
     )
     max_episode_steps: int = setting(
         10_000, "Evaluation cuts an episode off here, and says so.", only_recorded=True

@@ -134,7 +134,8 @@ def _play(evaluator: Evaluator, variables: Any, lists: list[Jobs], seed: int) ->
 
 
 def _head_rows(evaluator: Evaluator, variables: Any, settings: Settings, splits: Splits) -> Rows:
-    cases = [(head, split) for head in range(settings.heads) for split in splits]
+    read = [split for split in splits if split != "validation"]
+    cases = [(head, split) for head in range(settings.heads) for split in read]
     jobs = [jobs_for(splits[split], 1, head) for head, split in cases]
     played = _play(evaluator, variables, jobs, settings.seed)
     return [
