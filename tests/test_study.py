@@ -137,6 +137,11 @@ def test_a_study_repairs_its_cells_grows_into_a_sweep_and_says_when_it_is_unfini
     capsys.readouterr()
     study.main([*arguments, "--gamma", "0.99", "0.5", "--dry-run"])
     assert [line.split()[2] for line in capsys.readouterr().out.splitlines()] == ["finished", "to"]
+    for sweep in (["--steps", "128", "64"], ["--episodes", "2", "1"]):
+        study.main([*arguments, *sweep, "--dry-run"])
+        listed = [line.split()[1:3] for line in capsys.readouterr().out.splitlines()]
+        assert [state for name, state in listed if name == cell.name] == ["finished"]
+        assert len(listed) == 2
 
 
 def test_a_sweep_over_seeds_and_numbers_compiles_once_and_each_cell_is_the_run_alone(

@@ -25,9 +25,8 @@ class Cell(NamedTuple):
     name: str
     given: Given
     unswept_name: str  # Its name in a study that has one value for each of the other settings.
-    preset_values: dict[str, Any] | None = (
-        None  # If the study began with other values than today's.
-    )
+    swept: tuple[str, ...] = ()
+    preset_values: dict[str, Any] | None = None  # If the study began with others than today's.
 
     def settings(self) -> Settings:
         settings = make_settings(**nested(self.given))
@@ -60,7 +59,7 @@ def make_cells(
         axes = {name: value for name, value in own.items() if name in AXES}
         swept = {name: value for name, value in own.items() if len(grid[name]) > 1}
         given = {"evaluate_heads": True, **own, **entry, "seed": seed}
-        cell = Cell(_name(axes | swept | entry, seed), given, _name(axes | entry, seed))
+        cell = Cell(_name(axes | swept | entry, seed), given, _name(axes | entry, seed), (*swept,))
         if _plain(cells.setdefault(cell.name, cell).given) != _plain(given):
             raise InputError(f"two different cells would share the folder {cell.name}")
     return list(cells.values())

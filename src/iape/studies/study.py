@@ -78,16 +78,22 @@ def place_cells(
     }:
         KINDS[kind].load(name)
     presets = _presets_as_begun(out)
-    placed, refused = [], {}
+    placed, refused, taken = [], {}, {cell.name for cell in cells}
     for cell in cells:
         changes = []
         try:
             settings = cell.settings()
             cell = cell._replace(preset_values=presets.get(_preset_key(settings.values())))
             saved = _saved(out / cell.name)
-            earlier = None if saved else _saved(out / cell.unswept_name)
-            if earlier and not checker.differences(cell, earlier):
+            may_adopt = not saved and cell.unswept_name not in taken
+            earlier = _saved(out / cell.unswept_name) if may_adopt else None
+            if (
+                earlier
+                and _has_swept_values(cell, earlier)
+                and not checker.differences(cell, earlier)
+            ):
                 cell, saved = cell._replace(name=cell.unswept_name), earlier
+                taken.add(cell.name)
             settings = checker.experiment(cell, saved).settings
             changes = checker.differences(cell, saved) if saved else []
         except InputError as error:
@@ -102,6 +108,11 @@ def place_cells(
     for name, cause in refused.items():
         warn(f"{name} cannot run: {cause}")
     return placed, refused
+
+
+def _has_swept_values(cell: Cell, saved: Config) -> bool:
+    """Even those that a run may change, such as its steps: to a sweep, they make another cell."""
+    return all(saved[name] == cell.given[name] for name in cell.swept if name in saved)
 
 
 def _saved(path: Path) -> Config | None:
