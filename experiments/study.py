@@ -46,7 +46,7 @@ class Flags(cli.RunFlags):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    flags, typed = cli.parse_run(Flags, arguments, ALIASES)
+    flags, typed = cli.parse_run(Flags, arguments, ALIASES, sweeps=True)
     out, reference = local_path("--out", flags.out), choose("--reference", flags.reference, METHODS)
     grid = cells.make_cells(flags.methods, read_count("--seeds", flags.seeds), typed)
     index = None if flags.cell is None else read_count("--cell", flags.cell, least=0)

@@ -268,3 +268,8 @@ def test_one_rate_scales_both_unless_muons_is_given():
         assert settings.muon_rate == usual.muon_rate / 2
     assert iape.make_settings(**half, muon_rate=0.5).muon_rate == 0.5
     assert iape.make_settings(**half, learner_version=1).muon_rate == usual.muon_rate
+
+
+def test_of_a_repeated_flag_train_takes_the_last_and_says_so(capsys):
+    assert typed("--gamma 0.5 --gamma 0.9").gamma == 0.9
+    assert "--gamma is given twice, so 0.9 replaces 0.5" in capsys.readouterr().err

@@ -3,10 +3,12 @@ import shutil
 
 import jax
 import pytest
-from helpers import ROOT, assert_same_run, assert_trees_close, flags, tiny
+from helpers import ROOT, assert_same_run, assert_trees_close, build, flags, tiny
 from PIL import Image
 
 import iape
+from iape.config import cli
+from iape.config.fields import flattened
 from iape.experiments import evaluate, study
 from iape.experiments.speed.cases import COMPILE_EVENT
 from iape.storage import checkpoints, logs
@@ -84,6 +86,8 @@ def test_a_larger_study_reuses_the_folders_of_a_smaller_one():
         ("--methods iape:haeds=2", "did you mean heads"),
         ("--seeds 0", "--seeds 0 must be at least 1"),
         ("--train-levels 50,200", "one number or several"),
+        ("--num-envs 64,128", "one number or several"),
+        ("--env.window 1,500", "one number or several"),
         ("--methods iape --train-levels 5", "--heads 10 is more than"),
         ("--loss iape nowhere.py:loss", "cannot be loaded"),
     ],
@@ -195,3 +199,35 @@ def test_an_accelerator_trains_the_seeds_of_a_small_network_together(monkeypatch
     monkeypatch.setattr(checker, "_on_cpu", False)
     assert checker.seeds_together(small, None) > 1
     assert checker.seeds_together(large, None) == checker.seeds_together(on_host, 3) == 1
+
+
+OPTIONS = "def loss(outputs, trajectory, settings, cap=None, tag='a'): return outputs.values.sum()"
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "meant"),
+    [
+        ("--gamma 0.5 --gamma 0.9", "gamma", [0.5, 0.9]),
+        ("--gamma 0.5,0.9", "gamma", [0.5, 0.9]),
+        ("--method l2", "method", ["base", "l2"]),
+        ("--loss.cap 1,000 --loss.cap 2k", "loss.cap", [1000, 2000]),
+        ("--loss.tag 1.10 1.1", "loss.tag", ["1.10", "1.1"]),
+        ("--loss.tag α β", "loss.tag", ["α", "β"]),  # noqa: RUF001
+        ("--loss.tag", "loss.tag", "needs a value"),
+        ("--loss.cap 64,128", "loss.cap", "one number or several"),
+    ],
+)
+def test_a_value_is_read_as_meant_or_refused(line, name, meant, tmp_path):
+    (tmp_path / "mine.py").write_text(OPTIONS)
+    words = [*flags(loss=f"{tmp_path}/mine.py:loss"), "--methods", "base", *line.split()]
+
+    def read():
+        own, typed = cli.parse_run(study.Flags, words, study.ALIASES, sweeps=True)
+        cells = make_cells(own.methods, 1, typed)
+        assert len({cell.name for cell in cells}) == len(cells)
+        return [flattened(build(cell.settings()).settings.values())[name] for cell in cells]
+
+    if isinstance(meant, str):
+        pytest.raises(iape.InputError, read).match(meant)
+    else:
+        assert read() == meant

@@ -9,6 +9,7 @@ from typing import Any
 from iape.errors import InputError
 
 THOUSANDS = r"[1-9]\d{0,2}(,\d{3})+"
+SURELY_THOUSANDS = rf"(?=.*,0){THOUSANDS}"  # In a list, no number would start with 0.
 SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9}
 TRUTHS = {"true": True, "yes": True, "on": True, "1": True}
 TRUTHS |= {"false": False, "no": False, "off": False, "0": False}
@@ -54,12 +55,19 @@ def read_count(label: str, given: Any, least: int = 1, most: int = MAX_INT32) ->
     return number
 
 
+def without_separators(label: str, word: str) -> str:
+    """Where a comma could also make a list, 1,000 is one number, and 64,128 is refused."""
+    if re.fullmatch(SURELY_THOUSANDS, word.strip()):
+        return word.replace(",", "")
+    if re.fullmatch(THOUSANDS, word.strip()):
+        raise InputError(f"{label} {word} may be one number or several: leave out the comma")
+    return word
+
+
 def split_words(label: str, typed: Iterable[Any]) -> list[str]:
     """Values set apart by spaces or by commas."""
     words: list[str] = []
-    for word in map(str, typed):
-        if re.fullmatch(THOUSANDS, word):
-            raise InputError(f"{label} {word} may be one number or several: leave out the comma")
+    for word in (without_separators(label, str(word)) for word in typed):
         words += [part for part in word.split(",") if part.strip()]
     if not words:
         raise InputError(f"{label} needs at least one value")

@@ -16,9 +16,9 @@ import tyro
 from iape.config.fields import DECLARED, FIELDS, KINDS, OPTIONS
 from iape.config.settings import make_settings
 from iape.envs.registry import ENV
-from iape.errors import InputError, Interrupted, RunError, UserCodeError, choose
+from iape.errors import InputError, Interrupted, RunError, UserCodeError, choose, warn
 from iape.parts.loading import Part
-from iape.parts.options import spelled
+from iape.parts.options import NoValue, spelled
 from iape.parts.source import is_users
 from iape.values import TRUTHS, flag
 
@@ -55,17 +55,23 @@ def parse_with_options(
 
 
 def parse_run(
-    kind: type[Flags], arguments: Sequence[str] | None, aliases: Mapping[str, str] | None = None
+    kind: type[Flags],
+    arguments: Sequence[str] | None,
+    aliases: Mapping[str, str] | None = None,
+    sweeps: bool = False,
 ) -> tuple[Flags, Typed]:
-    """The command's own flags, and the settings and options that were typed."""
-    words, options = _take_options(_words(arguments), list(KINDS))
+    """The command's own flags, and the settings and options that were typed.
+
+    If it `sweeps`, a setting or an option that is repeated has all of its values.
+    """
+    words, options = _take_options(_words(arguments), list(KINDS), sweeps)
     own = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     names = [name for name in FIELDS if name not in OPTIONS and flag(name) not in (aliases or {})]
     shown = make_settings().values()
     whole: Any = dataclasses.make_dataclass(
         "Flags", [_flag_of(name, shown[name]) for name in names], bases=(kind,), frozen=True
     )
-    words = _tidy(whole, words, aliases or {})
+    words = _tidy(whole, words, aliases or {}, () if sweeps else names)
     asks_help = "--help" in words or "-h" in words
     about = "\n\n".join([kind.__doc__ or "", *(_options_help(words) if asks_help else [])])
     found = vars(tyro.cli(whole, args=words, description=about))
@@ -107,24 +113,58 @@ def _words(arguments: Sequence[str] | None) -> list[str]:
     return [part for word in given for part in word.split("=", 1 if word.startswith("--") else 0)]
 
 
-def _take_options(words: list[str], parts: Sequence[str]) -> tuple[list[str], Typed]:
+def _take_options(
+    words: list[str], parts: Sequence[str], sweeps: bool = False
+) -> tuple[list[str], Typed]:
     rest: list[str] = []
     options: Typed = {}
-    current = rest
-    for word in words:
-        if word.startswith("--") and "." in word:
-            kind, _, option = word[2:].partition(".")
-            current = options[
-                f"{choose(f'in {word}, the part', kind, parts)}.{spelled(option)}"
-            ] = []
+    for name, *values in _phrases(words):
+        if not (name.startswith("--") and "." in name):
+            rest += [name, *values]
             continue
-        current = rest if word.startswith("--") or word == "-h" else current
-        current.append(word)
-    return rest, {name: values or ["true"] for name, values in options.items()}
+        kind, _, option = name[2:].partition(".")
+        name = f"{choose(f'in {name}, the part', kind, parts)}.{spelled(option)}"
+        values, earlier = values or [NoValue("true")], options.get(name, [])
+        if not sweeps:
+            _warn_if_replaced(flag(name), earlier, values)
+        options[name] = earlier + values if sweeps else values
+    return rest, options
 
 
-def _tidy(kind: Any, words: list[str], aliases: Mapping[str, str]) -> list[str]:
-    """Spells every flag in one way, and gives every switch the form that its type takes."""
+def _phrases(words: list[str]) -> list[list[str]]:
+    """Each flag with the words that follow it."""
+    phrases: list[list[str]] = []
+    for word in words:
+        if not phrases or word.startswith("--") or word == "-h":
+            phrases.append([])
+        phrases[-1].append(word)
+    return phrases
+
+
+def _warn_if_replaced(name: str, earlier: list[str], values: list[str]) -> None:
+    if earlier and earlier != values:
+        warn(f"{name} is given twice, so {' '.join(values)} replaces {' '.join(earlier)}")
+
+
+def _without_repeats(words: list[str], lists: set[str]) -> list[str]:
+    """A flag that takes a list gathers its values. Of any other, the last counts."""
+    seen: Typed = {}
+    found = []
+    for name, *values in _phrases(words):
+        if name not in lists:
+            _warn_if_replaced(name, seen.get(name, [])[:1], values[:1])
+        seen[name] = seen.get(name, []) + values if name in lists else values
+        found += [name, *seen[name]]
+    return found
+
+
+def _tidy(
+    kind: Any, words: list[str], aliases: Mapping[str, str], singles: Sequence[str] = ()
+) -> list[str]:
+    """Spells every flag in one way, and gives every switch the form that its type takes.
+
+    `singles` arrive as lists of words, but hold one value.
+    """
     fields = dataclasses.fields(kind)
     switches = {flag(field.name) for field in fields if field.type is bool}
     truths = {flag(field.name) for field in fields if field.metadata.get("is_truth")}
@@ -139,7 +179,8 @@ def _tidy(kind: Any, words: list[str], aliases: Mapping[str, str]) -> list[str]:
             tidy += [f"--{word[5:]}", "false"]
         else:
             tidy += [word, "true"] if word in truths and following.startswith("-") else [word]
-    return tidy
+    lists = {flag(f.name) for f in fields if "tuple[" in str(f.type) and f.name not in singles}
+    return _without_repeats(tidy, lists)
 
 
 def _flag_of(name: str, shown: Any) -> tuple[str, Any, Any]:

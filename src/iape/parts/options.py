@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,10 +12,14 @@ from typing import Any
 import numpy as np
 
 from iape.errors import InputError, choose
-from iape.values import read_integer, read_number, read_truth
+from iape.values import SURELY_THOUSANDS, read_integer, read_number, read_truth, without_separators
 
 Options = dict[str, Any]
 WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+class NoValue(str):
+    """What an option's flag holds when no word follows it."""
 
 
 def defaults_of(maker: Callable[..., Any], skip: Iterable[str] = (), after: int = 0) -> Options:
@@ -58,6 +63,8 @@ def read_options(kind: str, part: str, defaults: Options, given: Mapping[str, An
 def read_option(label: str, default: Any, given: Any) -> Any:
     if isinstance(given, np.generic | np.ndarray):
         given = given.tolist()
+    if isinstance(given, NoValue) and not isinstance(default, bool | None):
+        raise InputError(f"{label} needs a value")
     if isinstance(default, bool):
         return read_truth(label, given)
     if isinstance(default, int):
@@ -66,7 +73,7 @@ def read_option(label: str, default: Any, given: Any) -> Any:
         return float(read_number(label, given))
     if isinstance(default, str) and given is not None:
         return str(given).strip()
-    value = literal(given)
+    value = _untyped(label, given, is_list=default is not None) if isinstance(given, str) else given
     if not is_plain(value):
         raise InputError(f"{label} must be a finite number, a truth, text or a list of them")
     if isinstance(default, tuple | list):
@@ -74,6 +81,16 @@ def read_option(label: str, default: Any, given: Any) -> Any:
         kinds = {type(entry) for entry in default}
         like = default[0] if len(kinds) == 1 else None
         return type(default)(read_option(label, like, entry) for entry in entries)
+    return value
+
+
+def _untyped(label: str, text: str, is_list: bool) -> Any:
+    if not is_list or re.fullmatch(SURELY_THOUSANDS, text):
+        text = without_separators(label, text)
+    value = literal(text)
+    if value == text.strip():  # Python knows no 2k.
+        with suppress(InputError):
+            return read_integer(label, text)
     return value
 
 

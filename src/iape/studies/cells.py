@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -46,8 +47,12 @@ def make_cells(
         raise InputError(
             f"--seeds {seeds} makes more than the {MAX_CELLS:,} cells that are allowed"
         )
-    lacking = _parts_without(grid, entries)
-    cells: dict[str, Cell] = {}
+    lacking, kinds = _parts_without(grid, entries), _option_types(grid, entries)
+    for name in grid:
+        if kinds.get(name) in ({int}, {float}):
+            grid[name] = split_words(flag(name), grid[name])
+    texts = {name for name, own in kinds.items() if str in own}
+    cells: dict[str, dict[str, Cell]] = defaultdict(dict)
     for seed, values, entry in itertools.product(
         range(first_seed, first_seed + seeds), itertools.product(*grid.values()), entries
     ):
@@ -60,9 +65,14 @@ def make_cells(
         swept = {name: value for name, value in own.items() if len(grid[name]) > 1}
         given = {"evaluate_heads": True, **own, **entry, "seed": seed}
         cell = Cell(_name(axes | swept | entry, seed), given, _name(axes | entry, seed), (*swept,))
-        if _plain(cells.setdefault(cell.name, cell).given) != _plain(given):
-            raise InputError(f"two different cells would share the folder {cell.name}")
-    return list(cells.values())
+        meant = _plain(given) | {name: given[name] for name in texts & given.keys()}
+        cells[cell.name].setdefault(repr(sorted(meant.items())), cell)
+    # A name leaves out what a file system may not take, so two cells can have the same one.
+    return [
+        cell._replace(name=f"{name[: MAX_NAME - 7]}-{_digest(meant)}") if len(alike) > 1 else cell
+        for name, alike in cells.items()
+        for meant, cell in alike.items()
+    ]
 
 
 def _for_method(values: Given, method: str, entries: list[Given]) -> Given:
@@ -74,15 +84,30 @@ def _for_method(values: Given, method: str, entries: list[Given]) -> Given:
     return {name: value for name, value in values.items() if name not in skipped}
 
 
+def _parts_for(option: str, grid: dict[str, list[Any]], entries: list[Given]) -> set[str]:
+    kind = option.partition(".")[0]
+    named = [{**METHODS[entry["method"]], **entry}.get(kind) for entry in entries]
+    return {*grid.get(kind, [defaults()[kind]]), *filter(None, named)}
+
+
 def _parts_without(grid: dict[str, list[Any]], entries: list[Given]) -> dict[str, list[str]]:
     """For each option, the study's parts that do not have it, if another does."""
     found = {}
     for name in (name for name in grid if "." in name):
         kind, _, option = name.partition(".")
-        named = [{**METHODS[entry["method"]], **entry}.get(kind) for entry in entries]
-        parts = {*grid.get(kind, [defaults()[kind]]), *filter(None, named)}
+        parts = _parts_for(name, grid, entries)
         having = {part for part in parts - {"auto"} if _has_option(kind, part, option)}
         found[name] = list(parts - having) if having else []
+    return found
+
+
+def _option_types(grid: dict[str, list[Any]], entries: list[Given]) -> dict[str, set[type]]:
+    """Those of each option's defaults, in the study's parts."""
+    found = {}
+    for name in (name for name in grid if "." in name):
+        kind, _, option = name.partition(".")
+        own = (KINDS[kind].load(p).defaults() for p in _parts_for(name, grid, entries) - {"auto"})
+        found[name] = {type(known[option]) for known in own if option in known}
     return found
 
 
@@ -94,9 +119,8 @@ def _has_option(kind: str, name: str, option: str) -> bool:
 def _read_values(name: str, words: Sequence[Any]) -> list[Any]:
     if not words:
         raise InputError(f"{flag(name)} needs at least one value")
-    return [
-        _read(name, word)[1] for word in (split_words(flag(name), words) if name in AXES else words)
-    ]
+    is_text = "." in name or name == "init_from"  # A comma may be part of it.
+    return [_read(name, word)[1] for word in (words if is_text else split_words(flag(name), words))]
 
 
 def _read(name: str, value: Any) -> tuple[str, Any]:
