@@ -2,9 +2,11 @@
 
 import dataclasses
 import pickle
+import subprocess
+from subprocess import PIPE
 
 import pytest
-from helpers import ROOT, build, one_device, tiny
+from helpers import ROOT, build, command, one_device, tiny
 
 import iape
 from iape.config import cli
@@ -273,3 +275,9 @@ def test_one_rate_scales_both_unless_muons_is_given():
 def test_of_a_repeated_flag_train_takes_the_last_and_says_so(capsys):
     assert typed("--gamma 0.5 --gamma 0.9").gamma == 0.9
     assert "--gamma is given twice, so 0.9 replaces 0.5" in capsys.readouterr().err
+
+
+def test_a_reader_that_leaves_early_gets_no_traceback():
+    process = subprocess.Popen(command("study", "--help"), stdout=PIPE, stderr=PIPE)
+    process.stdout.close()
+    assert process.stderr.read() == b""

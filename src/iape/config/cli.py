@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import itertools
+import os
 import signal
 import sys
 import traceback
@@ -92,7 +93,13 @@ def run(command: Callable[[], int | None]) -> None:
     gc.set_threshold(YOUNG_OBJECTS)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        sys.exit(command())
+        try:
+            sys.exit(command())
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # As after `| head`. Python would flush once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except (Interrupted, KeyboardInterrupt) as error:
         print(str(error) or "interrupted", file=sys.stderr)
         sys.exit(INTERRUPTED_STATUS)
