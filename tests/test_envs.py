@@ -131,3 +131,18 @@ def test_a_gymnasium_run_trains_resumes_and_evaluates(tmp_path):
     rows = read_csv(tmp_path / "episodes.csv")
     assert (summary["steps"], summary["test"]["success_rate"], len(rows)) == (256, None, 11)
     assert all(float(row["return"]) == int(row["length"]) > 5 for row in rows)
+
+
+@pytest.mark.parametrize("name", ["bandit", "maze"])
+def test_an_action_that_has_a_value_must_be_in_range(name):
+    env = iape.envs.make(name, **({"actions": "distinct"} if name == "maze" else {}))
+    state = jax.jit(env.reset)(0)
+    for action in (7, 99, -1, 0.5, np.zeros(2, int), jax.numpy.int32(7)):
+        with pytest.raises(iape.InputError, match="is out of range"):
+            env.step(state, action)
+
+
+def test_gymnasium_takes_a_jax_integer():
+    game = gymnasium.make("iape/Maze-v0")
+    game.reset(options={"level": 0})
+    assert game.step(jax.numpy.int32(4))[1:3] == (0, False)

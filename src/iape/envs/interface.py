@@ -166,3 +166,14 @@ def check_level(level: Any) -> None:
         raise InputError(
             f"level {level} is out of range: it must be an integer from 0 to {MAX_LEVEL}"
         )
+
+
+def check_action(action: Any, num_actions: int) -> None:
+    """As for a level: an action that has a value must be in range."""
+    if isinstance(action, jax.core.Tracer):
+        return
+    number = np.asarray(action)
+    if number.shape or number.dtype.kind not in "iubf" or number.item() not in range(num_actions):
+        raise InputError(
+            f"action {action} is out of range: it must be an integer from 0 to {num_actions - 1}"
+        )

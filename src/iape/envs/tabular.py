@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.interface import Environment, check_level
+from iape.envs.interface import Environment, check_action, check_level
 from iape.errors import InputError
 from iape.observations import ObservationSpec
 from iape.values import MAX_INT32
@@ -102,6 +102,7 @@ class Instances(Environment):
         return Node(key, jnp.int32(0), modality, state, jnp.int32(0), seen)
 
     def step(self, state: Node, action: Any) -> tuple[Node, Array, Array]:
+        check_action(action, self.num_actions)
         key = self.child_key(state, action)
         _, for_outcome, for_observation = self.draws(key)
         outcomes = jnp.asarray(self.model.transitions)[state.state, action]

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from iape.envs.games import GAMES
-from iape.envs.interface import MAX_LEVEL
+from iape.envs.interface import MAX_LEVEL, check_action
 from iape.envs.player import DevicePlayer
 from iape.errors import InputError
 
@@ -37,9 +37,8 @@ class GameGymEnv(gymnasium.Env):
         return observation, {"level": self._level}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if not self.action_space.contains(action):
-            raise InputError(f"action {action!r} is not in {self.action_space}")
-        step = self._player.step(action)
+        check_action(action, self._env.num_actions)
+        step = self._player.step(int(action))
         info = {"level": self._level, "is_success": step.success}
         return step.observation, step.reward, step.done, step.truncated, info
 

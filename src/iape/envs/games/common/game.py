@@ -16,7 +16,7 @@ from jax import Array
 from iape.envs.games.common import images as assets
 from iape.envs.games.common import views
 from iape.envs.games.common.painting import PIXELS
-from iape.envs.interface import Environment, Facts, check_level
+from iape.envs.interface import Environment, Facts, check_action, check_level
 from iape.errors import InputError, choose
 from iape.observations import ObservationSpec
 
@@ -136,6 +136,7 @@ class Game(Environment):
         return self.start(jnp.asarray(level, jnp.int32))
 
     def step(self, state: Any, action: Any) -> tuple[Any, Array, Array]:
+        check_action(action, self.num_actions)
         if self.num_actions < NUM_ACTIONS:
             action = jnp.asarray(self._actions)[action]
         state, reward, done = self.advance(state, jnp.asarray(action, jnp.int32))
