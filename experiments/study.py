@@ -48,7 +48,8 @@ class Flags(cli.RunFlags):
 def main(arguments: Sequence[str] | None = None) -> int:
     flags, typed = cli.parse_run(Flags, arguments, ALIASES, sweeps=True)
     out, reference = local_path("--out", flags.out), choose("--reference", flags.reference, METHODS)
-    grid = cells.make_cells(flags.methods, read_count("--seeds", flags.seeds), typed)
+    seeds = read_count("--seeds", flags.seeds)
+    grid = cells.make_cells(flags.methods, seeds, typed)
     index = None if flags.cell is None else read_count("--cell", flags.cell, least=0)
     if index is not None and index >= len(grid):
         raise InputError(f"--cell {index} is past the last cell, {len(grid) - 1}")
@@ -65,6 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     grid, refused = study.place_cells(grid, out, checker)
     slots = workers.make_slots(count, flags.platform, checker.runs_that_fit)
     chosen = grid if index is None else [grid[index]]
+    at_once = min(together or 1, seeds, len(chosen))
+    checker.check_room(min(len(slots), -(-len(chosen) // at_once)), at_once)
     if flags.dry_run:
         for cell in chosen:
             state = "finished" if study.is_finished(cell, out) else "to run"

@@ -411,3 +411,9 @@ def test_results_are_never_mixed_with_those_of_another_request(run, tmp_path):
 def test_heads_do_not_play_the_validation_levels(run):
     iape.train(tiny(validation_levels=3, evaluate_heads=True), run)
     assert {row["split"] for row in read_csv(run / "heads.csv")} == {"train", "test"}
+
+
+def test_an_evaluation_that_does_not_fit_in_memory_is_refused(run, monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
+    with pytest.raises(iape.InputError, match="GB of memory: evaluate fewer levels"):
+        iape.evaluate(run, test_levels="5M")

@@ -231,3 +231,12 @@ def test_a_value_is_read_as_meant_or_refused(line, name, meant, tmp_path):
         pytest.raises(iape.InputError, read).match(meant)
     else:
         assert read() == meant
+
+
+@pytest.mark.parametrize("line", ["--workers 8", "--seeds-together 8"])
+def test_more_cells_at_once_than_fit_in_memory_are_refused(line, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
+    given = [*flags(out=tmp_path, seeds=8, method="base", test_levels="500k"), "--dry-run"]
+    assert study.main(given) == 0
+    with pytest.raises(iape.InputError, match="lower --workers or --seeds-together"):
+        study.main([*given, *line.split()])

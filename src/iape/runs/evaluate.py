@@ -22,11 +22,13 @@ from iape.parts.traces import has_changed
 from iape.runs import machine, scoring, traces
 from iape.runs.agent import Agent, not_named, open_run
 from iape.runs.identity import is_same_part
+from iape.runs.memory import check_evaluation
 from iape.runs.parts import make_env
 from iape.storage import results
 from iape.storage.files import local_path, safe_name
 from iape.storage.format import CONFIG, Config
 from iape.storage.locks import locked
+from iape.training.sharding import Layout
 from iape.values import read_count
 
 MAX_NAME = 100
@@ -76,6 +78,9 @@ def evaluate(
         repeats = settings.episodes if episodes is None else episodes
         settings = dataclasses.replace(settings, episodes=repeats, evaluate_heads=heads)  # type: ignore[arg-type]
         splits, chosen = _splits(settings, levels, test_start, test_levels)
+        plays = settings.episodes + settings.heads * (heads and settings.heads > 1)
+        count = plays * sum(map(len, splits.values()))
+        check_evaluation(count, environment.num_actions, Layout(devices[:1]))
         changes = [*changes, *chosen, *(["greedy"] if greedy else [])]
         if target is None:
             is_usual = settings.episodes == agent.settings.episodes

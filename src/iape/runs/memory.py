@@ -25,18 +25,40 @@ WEIGHT_COPIES = 8
 BYTES_A_PROCESS = 1.5e9  # JAX and its compiler.
 SMALL_RUN_BYTES = 1e9
 CONTROL_GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+Needs = dict[tuple[str, str], float]  # Bytes, by what they are for and how to need fewer.
 
 
 def check_memory(experiment: Experiment, layout: Layout) -> float:
     """Returns how many such runs would fit, each in a process of its own."""
     needs, available = _needs(experiment, layout), _available(layout)
+    _refuse("this run", needs, available)
+    return available / (sum(needs.values()) + BYTES_A_PROCESS)
+
+
+def check_side_by_side(experiment: Experiment, layout: Layout, workers: int, together: int) -> None:
+    """For that many processes, each with that many seeds of the run."""
+    each = together * sum(_needs(experiment, layout).values()) + BYTES_A_PROCESS * (workers > 1)
+    what = f"{workers} workers with {together} seeds each", "lower --workers or --seeds-together"
+    _refuse("this study", {what: workers * each}, _available(layout))
+
+
+def check_evaluation(episodes: int, num_actions: int, layout: Layout) -> None:
+    _refuse("this evaluation", _for_evaluation(episodes, num_actions), _available(layout))
+
+
+def _refuse(subject: str, needs: Needs, available: float) -> None:
     if sum(needs.values()) > available:
         (what, advice), largest = max(needs.items(), key=lambda need: need[1])
+        share = f", {largest / 1e9:,.1f} of them" if len(needs) > 1 else ""
         raise InputError(
-            f"this run takes about {sum(needs.values()) / 1e9:,.1f} GB, {largest / 1e9:,.1f} of "
-            f"them for {what}, but there is {available / 1e9:,.1f} GB of memory: {advice}"
+            f"{subject} takes about {sum(needs.values()) / 1e9:,.1f} GB{share} for {what}, "
+            f"but there is {available / 1e9:,.1f} GB of memory: {advice}"
         )
-    return available / (sum(needs.values()) + BYTES_A_PROCESS)
+
+
+def _for_evaluation(episodes: int, num_actions: int) -> Needs:
+    size = episodes * (BYTES_AN_EPISODE + 16 * num_actions)
+    return {("the episodes' results", "evaluate fewer levels or --episodes"): size}
 
 
 def is_small(experiment: Experiment, layout: Layout) -> bool:
@@ -44,7 +66,7 @@ def is_small(experiment: Experiment, layout: Layout) -> bool:
     return sum(_needs(experiment, layout).values()) <= SMALL_RUN_BYTES * len(layout.devices)
 
 
-def _needs(experiment: Experiment, layout: Layout) -> dict[tuple[str, str], float]:
+def _needs(experiment: Experiment, layout: Layout) -> Needs:
     devices = len(layout.devices)
     settings, env, learner = experiment.settings, experiment.env, experiment.trainer.learner
     spec, sizes = env.spec, "lower --num-envs, --rollout or --minibatch"
@@ -73,8 +95,7 @@ def _needs(experiment: Experiment, layout: Layout) -> dict[tuple[str, str], floa
         * devices,
         ("the game's images and levels", "choose another --mode or --observation"): tables
         * (1 + devices),
-        ("evaluation", "evaluate fewer levels or --episodes"): episodes
-        * (BYTES_AN_EPISODE + 16 * env.num_actions),
+        **_for_evaluation(episodes, env.num_actions),
     }
 
 

@@ -13,7 +13,7 @@ from iape.errors import InputError, warn
 from iape.runs import folder, machine
 from iape.runs.build import Experiment, build
 from iape.runs.identity import differences
-from iape.runs.memory import check_memory, is_small
+from iape.runs.memory import check_memory, check_side_by_side, is_small
 from iape.runs.parts import load_parts
 from iape.storage import manifest
 from iape.storage.format import CONFIG, Config, spec_of
@@ -29,6 +29,7 @@ class Checker:
         self._devices, self._images = machine.find_devices(platform), images
         self._on_cpu = self._devices[0].platform == "cpu"
         self._built: dict[str, Experiment] = {}
+        self._largest: Experiment | None = None
         self.runs_that_fit = math.inf
 
     def experiment(self, cell: Cell, saved: Config | None) -> Experiment:
@@ -39,9 +40,15 @@ class Checker:
         if key not in self._built:
             built = build(*load_parts(settings), self._images, spec)
             fit = check_memory(built, machine.make_layout(built.settings, self._devices))
-            self.runs_that_fit = min(self.runs_that_fit, fit)
+            if fit < self.runs_that_fit:
+                self.runs_that_fit, self._largest = fit, built
             self._built[key] = built
         return self._built[key]
+
+    def check_room(self, workers: int, together: int) -> None:
+        if self._largest is not None:
+            layout = machine.make_layout(self._largest.settings, self._devices)
+            check_side_by_side(self._largest, layout, workers, together)
 
     def seeds_together(self, cell: Cell, asked: int | None) -> int:
         """By default, as many as fit if the run would leave an accelerator idle, and else one."""
