@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -108,3 +109,9 @@ def recordings(game):
     if (root / game).is_dir():
         return root / game
     return root if game == "coinrun" else EXCERPTS / game
+
+
+def code_in(page, word):
+    """The block of Python in a page of the manual that has that word."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return next(block for block in blocks if word in block)

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, assert_trees_close, build, tiny
+from helpers import ROOT, assert_trees_close, build, code_in, tiny
 
 import iape
 from iape.losses import BUILT_IN, LossSettings, Outputs, Trajectory
@@ -154,3 +154,11 @@ def test_a_loss_is_found_in_a_file_or_a_module_and_hashed(monkeypatch):
     assert by_file.parts["loss"][3:] == by_module.parts["loss"][3:]
     assert len(by_file.parts["loss"].file_sha256) == 64
     assert len((ROOT / "examples/my_loss.py").read_text().splitlines()) < 30
+
+
+def test_the_manuals_way_to_add_a_term_keeps_ppos_hooks():
+    names = {}
+    exec(code_in("losses.md", "with_small_beliefs"), names)
+    assert build(tiny(), loss=names["loss"]).settings.passes == 3
+    with pytest.raises(iape.InputError, match=r"keep them by naming dataclasses\.replace"):
+        build(tiny(), loss=names["with_small_beliefs"])

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from iape import returns
+from iape.errors import InputError
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
 from iape.losses.owned import actor_critic, normalised, owned, per_sequence, sequences
 from iape.networks import Outputs
@@ -22,6 +23,11 @@ def prepare(trajectory: Trajectory, final_values: Array, settings: LossSettings)
 
 
 def ppo(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tuple[Array, Metrics]:
+    if trajectory.prepared is None:
+        raise InputError(
+            "this loss calls PPO's function without its hooks: keep them by naming "
+            'dataclasses.replace(BUILT_IN["ppo"], function=YOUR_FUNCTION) as the loss'
+        )
     view = owned(outputs, trajectory, settings)
     targets = trajectory.behaviour_values + trajectory.prepared
     advantages = normalised(trajectory.prepared, settings)
