@@ -417,3 +417,10 @@ def test_an_evaluation_that_does_not_fit_in_memory_is_refused(run, monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
     with pytest.raises(iape.InputError, match="GB of memory: evaluate fewer levels"):
         iape.evaluate(run, test_levels="5M")
+
+
+def test_a_run_whose_weights_are_nearly_all_clipped_says_so(finished, tmp_path):
+    assert "notes" not in read_json(finished / "summary.json")
+    (note,) = iape.train(tiny(w_min=1, w_max=1), tmp_path)["notes"]
+    assert "of the importance weights were clipped" in note
+    assert iape.evaluate(tmp_path)["notes"] == [note]

@@ -228,7 +228,8 @@ def test_a_value_is_read_as_meant_or_refused(line, name, meant, tmp_path):
         return [flattened(build(cell.settings()).settings.values())[name] for cell in cells]
 
     if isinstance(meant, str):
-        pytest.raises(iape.InputError, read).match(meant)
+        with pytest.raises(iape.InputError, match=meant):
+            read()
     else:
         assert read() == meant
 

@@ -1,8 +1,12 @@
 """What a mean over episodes would hide."""
 
+from typing import Any
+
 import numpy as np
 
 from iape.envs.games import GAMES
+
+MOST_CLIPPED = 0.8
 
 
 def about_episodes(
@@ -26,3 +30,14 @@ def about_successes(successes: np.ndarray) -> list[str]:
             f"{silent} of the {len(successes)} episodes had no is_success, and count as failures"
         ]
     return []
+
+
+def about_clipping(rows: list[dict[str, Any]], steps: int) -> list[str]:
+    """From the last fifth of the log up to `steps`. Early on, a sound run may clip as much."""
+    shares = [row.get("clipped_share", 0) for row in rows if 0.8 * steps < row["step"] <= steps]
+    if not shares or np.mean(shares) <= MOST_CLIPPED:
+        return []
+    return [
+        f"{np.mean(shares):.0%} of the importance weights were clipped at the end of training, so "
+        "the heads may have diverged from the policy that acts: see head_entropy in the log"
+    ]

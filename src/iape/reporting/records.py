@@ -97,7 +97,9 @@ def _read(path: Path, name: str) -> Record | None:
             played[split] = own._replace(successes=np.nan_to_num(own.successes))
     if settings.evaluate_heads and settings.heads > 1 and not found.heads:
         notes.append(f"its heads are left out, since {results.HEADS} is missing: {REPAIR}")
-    curve = _curve(path, settings.total_steps)
+    rows = logs.read_rows(path)
+    notes += caveats.about_clipping(rows, settings.total_steps)
+    curve = _curve(path, rows, settings.total_steps)
     if not curve:
         notes.append(f"its curve is left out, since {logs.METRICS} is short or damaged")
     return Record(
@@ -116,9 +118,8 @@ def _as_finished(config: Config, steps: int | None) -> Config | None:
     return None
 
 
-def _curve(path: Path, steps: int) -> list[dict[str, Any]]:
-    rows = [row for row in logs.read_rows(path) if row["step"] <= steps]
-    points = [row for row in rows if "test_return" in row]
+def _curve(path: Path, rows: list[dict[str, Any]], steps: int) -> list[dict[str, Any]]:
+    points = [row for row in rows if row["step"] <= steps and "test_return" in row]
     figures = (value for row in points for name, value in row.items() if name.endswith("_return"))
     is_whole = points and points[-1]["step"] == steps and not logs.has_damaged_rows(path)
     return points if is_whole and all(map(math.isfinite, figures)) else []

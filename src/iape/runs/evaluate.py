@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from iape.analysis.caveats import about_clipping
 from iape.config.fields import MAX_EVALUATED_EPISODES, read_value
 from iape.config.resolve import refuse_unused
 from iape.config.settings import Settings
@@ -24,7 +25,7 @@ from iape.runs.agent import Agent, not_named, open_run
 from iape.runs.identity import is_same_part
 from iape.runs.memory import check_evaluation
 from iape.runs.parts import make_env
-from iape.storage import results
+from iape.storage import logs, results
 from iape.storage.files import local_path, safe_name
 from iape.storage.format import CONFIG, Config
 from iape.storage.locks import locked
@@ -99,6 +100,7 @@ def evaluate(
             format_1_repeats=config["format_1_repeats"],
         )
         notes = scoring.notes_on_levels(config, agent.settings, splits, checkpoint.played())
+        notes += about_clipping(logs.read_rows(path), agent.steps)
         with locked(target):
             summary, tables = scoring.score(
                 evaluator, agent.variables, agent.steps, settings, splits, notes
