@@ -91,5 +91,9 @@ def test_the_check_notices_coarser_products():
         agreement.one_update(own, *arguments, jax.devices()[0])
         for own in (learner, build(tiny(precision="bf16")).trainer.learner)
     )
-    assert agreement.compare("", exact, exact, "f32").agrees
+    # With its sequences in another order, a minibatch only rounds differently.
+    state, (memory, *steps) = arguments
+    turned = jax.tree.map(lambda a: a[::-1], memory), *jax.tree.map(lambda a: a[:, ::-1], steps)
+    rounded = agreement.one_update(learner, state, type(arguments[1])(*turned), jax.devices()[0])
+    assert agreement.compare("", exact, rounded, "f32").agrees
     assert not agreement.compare("", exact, coarse, "f32").agrees

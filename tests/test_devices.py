@@ -187,7 +187,7 @@ main(sys.argv[1:])
 @pytest.mark.parametrize(("platform", "precision"), [("tpu", "bf16"), ("cuda", "f32")])
 def test_the_whole_step_lowers_for_accelerators_with_no_host_callback(platform, precision):
     settings = iape.make_settings(preset="paper", unbounded=True, cutout=True, precision=precision)
-    loop = iape.make_loop(settings)
+    loop = build(settings).loop(platform)
     state, tables = jax.eval_shape(loop.init, jax.random.PRNGKey(0)), loop.batch.env.tables()
     step = jax.jit(lambda tables, state: loop.with_tables(tables).iterate(state))
     text = jax.export.export(step, platforms=[platform])(tables, state).mlir_module()

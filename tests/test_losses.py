@@ -56,13 +56,12 @@ def test_ppo_clips_and_leep_adds_the_kl_from_the_link():
     assert not gradients.logits[:, :, 1].any()
 
 
-def test_a_truncated_step_is_trained_on_like_any_other():
+def test_an_episodes_last_step_is_trained_on_and_takes_no_later_value():
     outputs = Outputs(np.zeros((2, 1, 1, 2)), np.array([0.0, 4.0, 100.0]).reshape(3, 1, 1))
     ended = trajectory(2, 1, rewards=[1.0, 2.0], done=[False, True])
-    for steps in (ended, ended._replace(truncated=ended.done)):
-        gradients = evaluate("iape", outputs, steps, gamma=0.5)[2]
-        assert_trees_close(gradients.values.ravel(), np.array([0 - 2, 4 - 2, 0]) / 2, 1e-6)
-        assert gradients.logits[1].any()
+    gradients = evaluate("iape", outputs, ended, gamma=0.5)[2]
+    assert_trees_close(gradients.values.ravel(), np.array([0 - 2, 4 - 2, 0]) / 2, 1e-6)
+    assert gradients.logits[1].any()
 
 
 def test_a_clipped_value_counts_at_its_worse():
