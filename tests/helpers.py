@@ -31,6 +31,8 @@ TINY = {
     "test_levels": 5,
     "encoder_units": 8,
     "memory_units": 8,
+    "encoder_layers": 1,
+    "optimizer": "adam",
     "norm": "batch",
     "anneal": False,
     "log_every": 128,

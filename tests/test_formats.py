@@ -17,11 +17,16 @@ from iape.experiments import study, train
 from iape.reporting.report import write_report
 from iape.storage import checkpoints, logs
 from iape.storage.files import read_csv, read_json, write_json
+from iape.storage.format import FORMAT_1_PRESETS
 
 RELEASED = json.loads((FIXTURES / "released_weights.json").read_text())
 SIZES = {"steps": 128, "num_envs": 4, "rollout": 8, "train_levels": 4, "test_levels": 4}
 SIZES |= {"encoder_units": 4, "memory_units": 4, "method": "base"}
 COINRUN = {**SIZES, "encoder_units": 2, "max_episode_steps": 50}
+# What each version's run was given, besides `tiny`.
+COMMANDS = {1: {}, 2: {"scale_observations": True, "scale_rewards": True, "skip": True}}
+COMMANDS[2] |= {"optimizer": "muon", "sampler": "plr", "sampler_options": {"rho": 0.5}}
+COMMANDS[2] |= {"validation_levels": 3}
 
 
 @pytest.fixture
@@ -55,12 +60,13 @@ def test_the_committed_run_evaluates_resumes_and_reports(version, tmp_path):
     assert "| iape" in write_report(run).read_text()
 
 
-def test_a_resumed_run_of_format_1_ends_as_it_did(tmp_path):
-    run = shutil.copytree(FIXTURES / "run_v1", tmp_path / "run")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_resumed_run_ends_as_it_did_with_the_learner_that_it_began_with(version, tmp_path):
+    run = shutil.copytree(FIXTURES / f"run_v{version}", tmp_path / "run")
     expected, summary = checkpoints.newest(run).arrays, read_json(run / "summary.json")
     shutil.rmtree(run / "checkpoints/640")
     (run / "summary.json").unlink()
-    assert iape.train(tiny(), run) == summary
+    assert iape.train(tiny(**COMMANDS[version]), run) == summary
     assert_trees_close(checkpoints.newest(run).arrays, expected, 1e-4)
 
 
@@ -82,8 +88,8 @@ def test_a_preset_can_be_retuned_again(tmp_path, monkeypatch):
     monkeypatch.setitem(presets.PRESETS["quick"], "learning_rate", 0.5)
     iape.train(tiny(steps=128))
     (run,) = (tmp_path / "runs").iterdir()
-    assert read_json(run / "config.json")["learning_rate"] == 2e-3
-    with pytest.raises(iape.InputError, match=r"--learning-rate was 0\.002 and is now 0\.5"):
+    assert read_json(run / "config.json")["learning_rate"] == 3e-3
+    with pytest.raises(iape.InputError, match=r"--learning-rate was 0\.003 and is now 0\.5"):
         iape.train(tiny(steps=128, learning_rate=0.5), run)
 
 
@@ -153,7 +159,8 @@ def is_checked(name):
 
 @pytest.mark.parametrize("name", list(filter(is_checked, RELEASED)))
 def test_the_weights_after_a_few_updates_are_the_releases(name):
-    driver = build(iape.make_settings(**RELEASED[name]["settings"])).driver(one_device())
+    settings = iape.make_settings(**RELEASED[name]["settings"], learner_version=1)
+    driver = build(settings.with_preset(FORMAT_1_PRESETS[settings.preset])).driver(one_device())
     driver.load(driver.initial(0))
     driver.advance(3)
     arrays = sorted(flatten_dict(driver.variables()).items())

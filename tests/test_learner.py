@@ -37,7 +37,9 @@ def one_update(objects=(), **changes):
 
 @pytest.mark.parametrize("l2", [2e-5, 6e-5])
 def test_with_muon_weights_decay_in_proportion_to_l2_and_their_rate(l2):
-    before, after, metrics = one_update(optimizer="muon", l2=l2, muon_rate=0.5, learning_rate=0.1)
+    before, after, metrics = one_update(
+        optimizer="muon", slow_heads=False, l2=l2, muon_rate=0.5, learning_rate=0.1
+    )
     assert metrics["gradient_norm"] == metrics["loss"] == 0
     for part, layer, rate in (("belief", "input", 0.5), ("policy", "own", 0.1)):
         kernels = (np.asarray(weights[part][layer]["kernel"]) for weights in (after, before))
@@ -100,3 +102,13 @@ def test_the_standard_protocol_scales_rewards_by_a_return_discounted_at_099(pres
     loop = build(tiny(preset=preset, gamma=0.999, scale_rewards=True, **always_paid)).loop()
     sums = jax.jit(lambda: loop.iterate(loop.init(KEY))[0].actor.discounted)()
     assert np.asarray(sums) == pytest.approx(sum(discount**step for step in range(8)), 1e-5)
+
+
+def test_independent_heads_start_equal_and_each_steps_by_the_root_of_its_share():
+    rates = {"heads": 4, "learning_rate": 0.01, "optimizer": "muon", "l2": 2e-3}
+    before, after, _ = one_update(**rates)
+    first, *others = kernels = np.asarray(before["policy"]["own"]["kernel"])
+    assert (first == others).all()
+    assert after["policy"]["own"]["kernel"] / kernels == pytest.approx(1 - 0.01 / 2)
+    first, *others = one_update(**rates, preset="paper")[0]["policy"]["own"]["kernel"]
+    assert (first != np.array(others)).all()

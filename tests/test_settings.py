@@ -11,6 +11,7 @@ from helpers import ROOT, build, command, one_device, tiny
 import iape
 from iape.config import cli
 from iape.config.fields import FIELDS, nested
+from iape.envs.games import GAMES
 from iape.experiments import evaluate, report, study, theory, train
 from iape.runs import memory
 from iape.runs.chunks import next_stop
@@ -193,7 +194,7 @@ def test_a_containers_or_a_jobs_limit_counts(where, tmp_path, monkeypatch):
 
 def test_a_label_is_what_runs_however_the_settings_were_made():
     assert (iape.Settings(method="iape").heads, iape.Settings().heads) == (10, 1)
-    assert iape.Settings(preset="quick", env="bandit").memory_units == 64
+    assert iape.Settings(preset="quick", env="bandit").memory_units == 32
     assert dataclasses.replace(iape.make_settings(), method="base") == iape.make_settings(
         method="base"
     )
@@ -253,7 +254,8 @@ def test_paper_scales_nothing_and_quick_scales_what_it_does_not_know():
         return settings.scale_observations, settings.scale_rewards
 
     assert scales(env="gym:CartPole-v1") == scales(env="mine.py:Mine") == (True, True)
-    assert scales(env="gym:CartPole-v1", preset="paper") == scales(env="bandit") == (False, False)
+    assert scales(env="gym:CartPole-v1", preset="paper") == (False, False)
+    assert scales(env="bandit") == (False, True)
 
 
 @pytest.mark.parametrize("preset", ["quick", "paper", "procgen"])
@@ -281,3 +283,13 @@ def test_a_reader_that_leaves_early_gets_no_traceback():
     process = subprocess.Popen(command("study", "--help"), stdout=PIPE, stderr=PIPE)
     process.stdout.close()
     assert process.stderr.read() == b""
+
+
+def test_quick_has_one_learner_for_every_environment():
+    def learner(**given):
+        own = ("env", "env_options", "observation", "scale_observations")
+        return {k: v for k, v in iape.make_settings(**given).values().items() if k not in own}
+
+    for env in (*GAMES, "bandit", "procgen:ninja", "gym:CartPole-v1", "mine.py:Mine"):
+        assert learner(env=env) == learner(observation="pixels")
+    assert iape.make_settings(own_scale=0.5).shared_layer

@@ -8,9 +8,10 @@ from iape.experiments.speed.cases import COMMANDS, PEERS, Case
 
 PLAIN_TILES: dict[str, Any] = {"observation": "tiles", "env_options": {"actions": "all"}}
 GAME_SUITES = tuple(name for name in GAMES if name != "coinrun")  # Its own is `envs`.
-# `quick` without its tuning for CoinRun, which the peers do not have.
+# `quick` without what the peers do not have.
 PEERS_AGENT: dict[str, Any] = {
     **{"optimizer": "adam", "encoder_layers": 1, "memory_units": 64, "skip": False, "minibatch": 8},
+    "scale_rewards": False,
     **PLAIN_TILES,
 }
 SWEPT = {"env": "maze", "method": "base", "steps": "500k"}

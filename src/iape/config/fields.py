@@ -98,7 +98,13 @@ class Fields:
     shared_layer: bool = setting(
         False, "Make each head a shared layer plus a multiple of its own. Not in the paper."
     )
-    own_scale: float = setting(0.2, "That multiple.", least=0)
+    own_scale: float = setting(
+        0.2, "That multiple. In quick, giving it turns the layer on.", least=0
+    )
+    equal_heads: bool = added(False, "Without that layer: start all heads from the same weights.")
+    slow_heads: bool = added(
+        False, "Without that layer: divide the policy heads' rate by the root of their number."
+    )
     actor: str = setting(
         "auto",
         "Who collects the data; auto is the loss's choice.",

@@ -7,20 +7,28 @@ from iape.envs.registry import ENV
 
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {
-        "steps": 4_000_000,
+        "steps": 6_000_000,
         "observation": "tiles",
-        "shared_layer": True,
+        "scale_rewards": True,
+        "reward_scale": 0.2,  # Small values keep the value error's gradient small.
+        "equal_heads": True,
+        "slow_heads": True,
         "encoder_units": 64,
-        "memory_units": 64,
+        "encoder_layers": 2,
+        "memory_units": 32,
+        "skip": True,
         "norm": "layer",
         "num_envs": 64,
         "rollout": 32,
-        "minibatch": 8,
-        "learning_rate": 2e-3,
+        "minibatch": 16,
+        "optimizer": "muon",
+        "learning_rate": 3e-3,
+        "muon_rate": 0.012,
         "anneal": True,
         "n": 16,
-        "value_weight": 0.25,
-        "entropy_weight": 0.005,
+        "entropy_weight": 0.01,
+        "advantages": "normalised",
+        "advantage_floor": 0.1,
         "log_every": 32_768,
         "checkpoint_every": 500_000,
     },
@@ -63,7 +71,7 @@ OF_THE_PAPERS_LOSS = ("iape", "ensemble")  # The other methods take the preset's
 
 
 def preset_values(preset: str, env: str, observation: str | None) -> dict[str, Any]:
-    """`quick` is fitted to the environment. Nothing is known of the scales in a user's own."""
+    """Under `quick`, an environment chooses how it is seen and played, and nothing else."""
     entry, own = ENV.built_in(env), SCALED
     if entry:
         sees_pixels = observation == "pixels" and "observation" in entry.setting_names

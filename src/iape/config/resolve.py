@@ -88,6 +88,8 @@ def _following(values: Values, given: Values, preset: Values) -> Values:
         # Nearly all weights take Muon's steps, so a sweep of Adam's rate alone would tune little.
         factor = values["learning_rate"] / preset["learning_rate"]
         found["muon_rate"] = float(f"{preset['muon_rate'] * factor:.6g}")
+    if values["learner_version"] > 1 and values["preset"] == "quick":
+        found["shared_layer"] = "own_scale" in given  # Or that flag would do nothing.
     if "minibatch" in given:
         found["num_envs"] = -(-games // minibatch) * minibatch
     else:

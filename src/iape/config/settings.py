@@ -15,7 +15,7 @@ from iape.values import MAX_INT32
 
 # When one of these is replaced, the settings that follow from it are worked out again.
 LEADING = {"method", "preset", "env", "observation", "loss"}
-MOVES = {"learning_rate": "muon_rate"}
+MOVES = {"learning_rate": "muon_rate", "own_scale": "shared_layer"}  # These take another along.
 SPLIT_WORDS = {"train": "training", "validation": "validation", "test": "test"}
 
 

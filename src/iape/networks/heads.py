@@ -14,6 +14,7 @@ class Heads(nn.Module):
     outputs: int
     initial_scale: float
     own_scale: float | None = None
+    start_equal: bool = False
 
     @nn.compact
     def __call__(self, beliefs: Array) -> Array:
@@ -21,7 +22,7 @@ class Heads(nn.Module):
         stacked = nn.vmap(
             nn.Dense,
             variable_axes={"params": 0},
-            split_rngs={"params": True},
+            split_rngs={"params": not self.start_equal},
             in_axes=None,
             out_axes=-2,
             axis_size=self.count,

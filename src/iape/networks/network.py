@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -66,6 +67,7 @@ class Network(nn.Module):
     skip: bool = False
     scale_observations: bool = False
     dtype: Any = jnp.float32
+    equal_heads: bool = False
     ignores_constants: bool = True  # When it scales observations.
 
     @nn.compact
@@ -85,10 +87,11 @@ class Network(nn.Module):
                 jnp.concatenate([part, features], -1) if self.skip and self.memory_units else part
                 for part in self._normalise(beliefs, learning)
             )
-            policy = Heads(
-                self.heads, self.num_actions, POLICY_INITIAL_SCALE, self.own_scale, name="policy"
+            heads = partial(
+                Heads, self.heads, own_scale=self.own_scale, start_equal=self.equal_heads
             )
-            value = Heads(self.heads, 1, VALUE_INITIAL_SCALE, self.own_scale, name="value")
+            policy = heads(self.num_actions, POLICY_INITIAL_SCALE, name="policy")
+            value = heads(1, VALUE_INITIAL_SCALE, name="value")
             logits, values = policy(for_policy), value(for_value).squeeze(-1)
         return memory, Outputs(logits, values, features, beliefs)
 

@@ -145,6 +145,7 @@ def make_network(
         memory_units=settings.memory_units if settings.memory == "lstm" else None,
         norm=settings.norm,
         own_scale=settings.own_scale if settings.shared_layer and settings.heads > 1 else None,
+        equal_heads=settings.equal_heads and not settings.shared_layer and settings.heads > 1,
         skip=settings.skip,
         scale_observations=settings.scale_observations,
         dtype=dtype,
@@ -200,6 +201,9 @@ def _learner(
         settings.max_grad_norm,
         decays=settings.optimizer == "muon" and settings.learner_version > 1,
         l2=settings.l2,
+        policy_share=settings.heads**-0.5
+        if settings.slow_heads and not settings.shared_layer
+        else 1,
     )
     assert settings.passes is not None
     sizes = settings.rollout, settings.minibatch, settings.passes

@@ -20,9 +20,11 @@ COMPARED = ("base", "iape", "infinite")
 SETTINGS = {
     "env": "bandit",
     "bandit_horizon": 6,  # Short enough to run the network on every history.
-    "shared_layer": False,
-    "encoder_units": 16,
-    "memory_units": 64,
+    # A plain learner, whose objective is the return that the exact values measure.
+    **{"optimizer": "adam", "learning_rate": 2e-3, "minibatch": 8, "advantages": "raw"},
+    **{"scale_rewards": False, "reward_scale": 1, "value_weight": 0.25, "entropy_weight": 0.005},
+    **{"encoder_units": 16, "encoder_layers": 1, "memory_units": 64, "skip": False},
+    **{"equal_heads": False, "slow_heads": False},
 }
 
 

@@ -27,12 +27,16 @@ class Optimizer:
     max_grad_norm: float
     decays: bool = False  # Whether it applies l2 itself, outside the gradient.
     l2: float = 0.0
+    policy_share: float = 1  # Of the rate, for the policy heads.
 
     def init(self, params: Any) -> Any:
         return self._transformation().init(params)
 
     def update(self, gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        return self._transformation().update(gradients, state, params)
+        steps, state = self._transformation().update(gradients, state, params)
+        if self.policy_share != 1:
+            steps = {**steps, "policy": optax.tree.scale(self.policy_share, steps["policy"])}
+        return steps, state
 
     def _transformation(self) -> optax.GradientTransformation:
         steps = self._at_rate(optax.scale_by_adam(eps=self.adam_epsilon), self.learning_rate)

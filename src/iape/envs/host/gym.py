@@ -19,9 +19,7 @@ from iape.parts.options import Options, defaults_of, is_plain, read_option
 from iape.parts.source import blamed
 
 MAKE_OPTIONS = {"max_episode_steps": 1, "disable_env_checker": False}  # Only their types count.
-# `quick`, where nothing is known of the scales. Small values keep the value error's gradient small.
-SCALED: dict[str, Any] = {"scale_observations": True, "scale_rewards": True}
-SCALED |= {"reward_scale": 0.1, "advantages": "normalised"}
+SCALED: dict[str, Any] = {"scale_observations": True}  # `quick`, where the scales are not known.
 
 
 class Gym(HostEnvironment):

@@ -30,11 +30,7 @@ class CoinRun(Game):
     plane_colours = tiles.PLANE_COLOURS
     option_defaults: ClassVar = {"window": world.VIEW}
     success_return = dynamics.COIN_REWARD
-    quick: ClassVar = {
-        **Game.quick,
-        **{"observation": "centred", "gamma": 0.995, "muon_rate": 0.01},
-        **{"memory_units": 32, "skip": True},
-    }
+    quick: ClassVar = {**Game.quick, "observation": "centred"}
 
     def start(self, level: Array) -> State:
         game = dynamics.start(*levels.generate(level, hard=self.mode_name == "hard")[:2])

@@ -42,10 +42,8 @@ class Game(Environment):
     distinct_actions: ClassVar[tuple[int, ...]]
     plane_colours: ClassVar[Mapping[str, tuple[int, int, int]]]
     option_defaults: ClassVar[Mapping[str, Any]]  # The window.
-    quick: ClassVar[Mapping[str, Any]] = {  # Changes to that preset, unless the agent sees pixels.
-        **{"optimizer": "muon", "advantages": "normalised", "reward_scale": 0.1, "minibatch": 16},
-        **{"value_weight": 0.5, "entropy_weight": 0.01, "env_options": {"actions": "distinct"}},
-    }
+    # How that preset sees and plays the game, unless the agent sees pixels.
+    quick: ClassVar[Mapping[str, Any]] = {"env_options": {"actions": "distinct"}}
     setting_names: ClassVar[dict[str, str]] = {
         name: name for name in ("mode", "observation", "look", "paint_vel_info")
     }

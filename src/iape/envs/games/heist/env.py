@@ -37,11 +37,7 @@ class Heist(Game):
     }
     success_return = dynamics.GEM_REWARD
     option_defaults: ClassVar = {"window": 5}
-    quick: ClassVar = {
-        **Game.quick,
-        **{"observation": "centred", "gamma": 0.98, "entropy_weight": 0.007, "minibatch": 32},
-        **{"steps": 6_000_000, "encoder_layers": 2, "memory_units": 32, "skip": True},
-    }
+    quick: ClassVar = {**Game.quick, "observation": "centred"}
 
     def start(self, level: Array) -> State:
         return dynamics.start(levels.generate(level, self.mode))

@@ -44,10 +44,6 @@ class Maze(Game):
     plane_colours: ClassVar = {"wall": views.WALL_COLOUR, "cheese": views.GOAL_COLOUR}
     success_return = CHEESE_REWARD
     option_defaults: ClassVar = {"window": 5}
-    quick: ClassVar = {
-        **Game.quick,
-        **{"steps": 7_000_000, "gamma": 0.97, "muon_rate": 0.03, "learning_rate": 5e-3},
-    }
 
     def start(self, level: Array) -> State:
         built = generate(level, self.mode)

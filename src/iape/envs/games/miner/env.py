@@ -43,11 +43,6 @@ class Miner(Game):
         "exit": views.GOAL_COLOUR,
     }
     option_defaults: ClassVar = {"window": 9}
-    quick: ClassVar = {
-        **Game.quick,
-        **{"scale_rewards": True, "reward_scale": 1.0, "gamma": 0.98, "learning_rate": 4e-3},
-        **{"encoder_layers": 2, "memory_units": 32, "skip": True},
-    }
 
     def start(self, level: Array) -> State:
         return dynamics.start(*levels.generate(level, self.mode))
