@@ -18,9 +18,9 @@ from iape.config.fields import read_setting
 from iape.errors import InputError, choose
 from iape.experiments.speed import agreement, cases
 from iape.experiments.speed.suites import GAME_SUITES, Ratio, Suite, make_suites
+from iape.parts.typed import read_count
 from iape.runs import machine
 from iape.storage.files import local_path, write_json
-from iape.values import read_count
 
 Results = dict[str, dict[str, Any]]
 COLUMNS = {

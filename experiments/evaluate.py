@@ -10,10 +10,10 @@ import tyro
 from iape.config import cli
 from iape.config.fields import nested
 from iape.errors import InputError
+from iape.parts.typed import read_integer, split_words
 from iape.runs import scoring
-from iape.runs.evaluate import evaluate
 from iape.runs.film import save_gif
-from iape.values import read_integer, split_words
+from iape.runs.revisit import evaluate
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from typing import Any
 from iape.config import cli
 from iape.config.presets import METHODS
 from iape.errors import InputError, choose, warn
+from iape.parts.typed import read_count
 from iape.reporting.renaming import check_form
 from iape.reporting.report import write_report
 from iape.storage.files import local_path
 from iape.studies import cells, study, workers
-from iape.values import read_count
 
 ALIASES = {"--method": "--methods", "--losses": "--loss", "--envs": "--env"}
 

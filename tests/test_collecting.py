@@ -14,7 +14,7 @@ from iape.envs.batching import DeviceBatch
 from iape.envs.interface import MAX_LEVEL, HostEnvironment, Levels
 from iape.envs.player import DeviceAsHostBatch, DevicePlayer
 from iape.experiments.speed.counting import count_work
-from iape.training.evaluate import Evaluator, jobs_for
+from iape.training.episodes import Evaluator, jobs_for
 from iape.training.learn import minibatch_order, step_order, take_minibatch, take_steps
 
 KEY = jax.random.PRNGKey(0)

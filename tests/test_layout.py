@@ -18,8 +18,9 @@ ALLOWED = {
     "analysis": {"maths", "envs"},
     "training": {"maths", "networks", "losses", "envs"},
     "config": {"maths", "parts", "networks", "losses", "envs"},
-    "storage": {"maths", "envs", "config"},
-    "reporting": {"maths", "losses", "envs", "analysis", "config", "storage"},
+    "compat": {"maths", "parts", "losses", "envs"},
+    "storage": {"maths", "envs", "config", "compat"},
+    "reporting": {"maths", "parts", "losses", "envs", "analysis", "config", "storage"},
     "theory": {"maths", "networks", "envs", "analysis", "training", "reporting"},
 }
 ALLOWED["runs"] = set(ALLOWED) - {"theory"}
@@ -65,3 +66,9 @@ def test_the_report_loads_no_trainer():
     loaded = run_python("-c", script).split()
     assert "iape.reporting.report" in loaded
     assert not [name for name in loaded if name.startswith(("iape.training", "iape.runs", "orbax"))]
+
+
+@pytest.mark.parametrize("name", ["identity", "bound", "values", "suites", "evaluate"])
+def test_one_name_has_one_job(name):
+    folders = SOURCE, ROOT / "experiments"
+    assert len({path.resolve() for folder in folders for path in folder.rglob(f"{name}.py")}) == 1

@@ -11,14 +11,14 @@ from probes import Countdown
 import iape
 from iape.envs.batching import DeviceBatch
 from iape.envs.interface import Levels
-from iape.envs.samplers import LevelReplay, Played
+from iape.envs.samplers import LevelReplay, Visits
 from iape.storage import logs
 
 
 def played(*games):
     """Each game is a list of (level, first, done, advantage)."""
     columns = np.array(games, float).transpose(2, 1, 0)
-    return Played(columns[0].astype(int), columns[1] > 0, columns[2] > 0, columns[3])
+    return Visits(columns[0].astype(int), columns[1] > 0, columns[2] > 0, columns[3])
 
 
 def test_plrs_probabilities_worked_by_hand():

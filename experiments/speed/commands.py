@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from iape.config.settings import make_settings
-from iape.values import flag
+from iape.parts.typed import flag
 
 SEEDS, RATES = 2, ("5e-4", "1e-3", "2e-3", "4e-3")
 

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from iape.config.settings import Settings, make_settings
     from iape.runs.agent import Agent, load_agent
     from iape.runs.build import make_loop
-    from iape.runs.evaluate import evaluate
     from iape.runs.film import save_gif
+    from iape.runs.revisit import evaluate
     from iape.runs.train import train
 
 __all__ = [
@@ -35,7 +35,7 @@ __all__ = [
 _MODULES = {
     "Agent": "runs.agent",
     "load_agent": "runs.agent",
-    "evaluate": "runs.evaluate",
+    "evaluate": "runs.revisit",
     "save_gif": "runs.film",
     "make_loop": "runs.build",
     "make_settings": "config.settings",

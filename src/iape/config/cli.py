@@ -21,11 +21,11 @@ from iape.errors import InputError, Interrupted, RunError, UserCodeError, choose
 from iape.parts.loading import Part
 from iape.parts.options import NoValue, spelled
 from iape.parts.source import is_users
-from iape.values import TRUTHS, flag
+from iape.parts.typed import TRUTHS, flag
 
 YOUNG_OBJECTS = 100_000  # Tracing makes so many that the usual 700 a collection slow it down.
 INTERRUPTED_STATUS = 130
-# Numbers may be typed as 2M or 2,000,000, so they arrive as text, for `iape.values` to read.
+# Numbers may be typed as 2M or 2,000,000, so they arrive as text, for `iape.parts.typed` to read.
 Number = Annotated[str, tyro.conf.arg(metavar="N")]
 Typed = dict[str, list[str]]  # The words after each flag of a setting or an option.
 Flags = TypeVar("Flags")

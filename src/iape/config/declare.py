@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from iape.errors import InputError, choose
 from iape.parts.options import spelled
-from iape.values import MAX_INT32, flag, read_integer, read_number, read_truth
+from iape.parts.typed import MAX_INT32, flag, read_integer, read_number, read_truth
 
 MAX_REAL = 1e30
 SINCE_FORMAT_1 = object()

@@ -11,7 +11,7 @@ from iape.errors import InputError
 from iape.losses import LossSettings
 from iape.losses.registry import LOSS
 from iape.parts.options import read_option
-from iape.values import flag
+from iape.parts.typed import flag
 
 CURVE_POINTS = 10
 # What is recorded for an environment that does not have these settings.

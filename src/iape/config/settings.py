@@ -11,7 +11,7 @@ from iape.config.resolve import Values, refuse_unused, resolve
 from iape.envs.interface import MAX_LEVEL, Levels
 from iape.envs.registry import ENV
 from iape.errors import InputError
-from iape.values import MAX_INT32
+from iape.parts.typed import MAX_INT32
 
 # When one of these is replaced, the settings that follow from it are worked out again.
 LEADING = {"method", "preset", "env", "observation", "loss"}

@@ -11,7 +11,7 @@ from iape.errors import InputError
 from iape.parts.loading import Kind
 
 
-class Played(NamedTuple):
+class Visits(NamedTuple):
     """A rollout, as arrays of [T, B]."""
 
     indices: Array  # Of each step's level, within the training levels.
@@ -24,7 +24,7 @@ class Sampler(Protocol):
     def init(self, levels: int, games: int) -> Any:
         """The first state. None means that levels are always drawn uniformly."""
 
-    def update(self, state: Any, played: Played) -> Any:
+    def update(self, state: Any, played: Visits) -> Any:
         """Runs after each rollout."""
 
     def chances(self, state: Any, heads: Array, num_heads: int) -> Array | None:
@@ -36,14 +36,14 @@ class Uniform:
     def init(self, levels: int, games: int) -> None:
         return None
 
-    def update(self, state: None, played: Played) -> None:
+    def update(self, state: None, played: Visits) -> None:
         return None
 
     def chances(self, state: None, heads: Array, num_heads: int) -> None:
         return None
 
 
-class Scores(NamedTuple):
+class Priorities(NamedTuple):
     scores: Array  # [levels]: the mean absolute advantage of the latest episode, so far.
     scored: Array
     idle: Array  # [levels]: episodes begun since the level was last drawn.
@@ -64,12 +64,12 @@ class LevelReplay:
         if not 0 <= self.rho <= 1:
             raise InputError(f"--sampler.rho {self.rho} must be from 0 to 1")
 
-    def init(self, levels: int, games: int) -> Scores:
+    def init(self, levels: int, games: int) -> Priorities:
         zeros, running = jnp.zeros(levels), jnp.zeros(games)
-        return Scores(zeros, jnp.zeros(levels, bool), zeros, running, running)
+        return Priorities(zeros, jnp.zeros(levels, bool), zeros, running, running)
 
-    def update(self, state: Scores, played: Played) -> Scores:
-        def add(running: tuple[Array, Array], step: Played) -> tuple[Any, Array]:
+    def update(self, state: Priorities, played: Visits) -> Priorities:
+        def add(running: tuple[Array, Array], step: Visits) -> tuple[Any, Array]:
             sums, lengths = (jnp.where(step.first, 0.0, part) for part in running)
             sums, lengths = sums + jnp.abs(step.advantages), lengths + 1
             return (sums, lengths), sums / lengths
@@ -83,7 +83,7 @@ class LevelReplay:
 
         ended = latest(self._scored_after(jnp.asarray(played.done)))
         drawn, begun = latest(played.first), jnp.cumsum(played.first)
-        return Scores(
+        return Priorities(
             jnp.where(ended >= 0, means.ravel()[ended], state.scores),
             state.scored | (ended >= 0),
             begun[-1] + jnp.where(drawn >= 0, -begun[drawn], state.idle),
@@ -95,7 +95,7 @@ class LevelReplay:
         """Also after the rollout's last step, or a long episode's level would count as unseen."""
         return done.at[-1].set(True)
 
-    def chances(self, state: Scores, heads: Array, num_heads: int) -> Array:
+    def chances(self, state: Priorities, heads: Array, num_heads: int) -> Array:
         def total(values: Array) -> Array:
             return jax.ops.segment_sum(values.astype(float), heads, num_heads)[heads]
 

@@ -11,7 +11,7 @@ from jax import Array
 from iape.envs.interface import Environment, check_action, check_level
 from iape.errors import InputError
 from iape.observations import ObservationSpec
-from iape.values import MAX_INT32
+from iape.parts.typed import MAX_INT32
 
 MAX_ARMS = 100_000
 

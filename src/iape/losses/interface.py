@@ -13,7 +13,7 @@ import jax
 from jax import Array
 
 from iape import ensemble
-from iape.pytrees import GrownTuple
+from iape.networks.grown_tuple import GrownTuple
 
 Metrics = dict[str, Array]
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from iape.errors import InputError
 from iape.losses import BUILT_IN
-from iape.losses.bound import BoundLoss
+from iape.losses.calling import BoundLoss
 from iape.losses.interface import Loss, LossSettings, Trajectory
 from iape.networks import Outputs
 from iape.parts.loading import Kind, Part

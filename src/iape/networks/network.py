@@ -13,9 +13,9 @@ from jax import Array
 from iape import scaling
 from iape.networks.belief import Belief, Memory
 from iape.networks.encoders import BATCH_NORM_MOMENTUM
+from iape.networks.grown_tuple import GrownTuple
 from iape.networks.heads import Heads
 from iape.observations import ObservationSpec
-from iape.pytrees import GrownTuple
 
 NORMS = ("batch", "layer", "none")
 OBSERVATION_SCALING = "observation_scaling"  # The collection that holds its statistics.

@@ -12,7 +12,13 @@ from typing import Any
 import numpy as np
 
 from iape.errors import InputError, choose
-from iape.values import SURELY_THOUSANDS, read_integer, read_number, read_truth, without_separators
+from iape.parts.typed import (
+    SURELY_THOUSANDS,
+    read_integer,
+    read_number,
+    read_truth,
+    without_separators,
+)
 
 Options = dict[str, Any]
 WORDS = {"true": True, "false": False, "none": None, "null": None}

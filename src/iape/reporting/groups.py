@@ -15,9 +15,9 @@ from iape.config.presets import METHODS
 from iape.config.resolve import FOLLOWERS, resolve
 from iape.envs.registry import facts_of
 from iape.losses import BUILT_IN
+from iape.parts.typed import flag
 from iape.reporting.records import Record
 from iape.storage.format import Config
-from iape.values import flag
 
 Traits = dict[str, Any]
 METHOD_SETTINGS = {name for method in METHODS.values() for name in method}

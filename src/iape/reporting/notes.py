@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from iape.analysis.statistics import MIN_SEEDS, MIN_SEEDS_FOR_IQM
 from iape.config.fields import VALIDATION_START
+from iape.parts.typed import flag
 from iape.reporting.groups import Group
 from iape.reporting.sweeps import Sweep
 from iape.reporting.tables import Table, markdown_text
-from iape.values import flag
 
 DEFINITIONS = {
     "new_layout_return": "A new layout is a test level whose tiles and objects match those of no "
@@ -50,7 +50,7 @@ def choice_notes(sweeps: list[Sweep], blind_return: float | None) -> list[str]:
     return notes
 
 
-def suite_notes(left_out: Mapping[str, list[str]]) -> list[str]:
+def over_games_notes(left_out: Mapping[str, list[str]]) -> list[str]:
     return [
         "A row is one request that finished on every game, normalised by Procgen's ranges. A value "
         "that differs between the games is given for each.",

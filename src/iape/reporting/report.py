@@ -14,17 +14,17 @@ from iape.config.presets import METHODS
 from iape.config.settings import SPLIT_WORDS
 from iape.envs.registry import ENV, facts_of
 from iape.errors import choose
+from iape.parts.typed import flag
 from iape.reporting import comparison, figures, study_figures, tables
 from iape.reporting.groups import Condition, Conditions, Group, make_groups
-from iape.reporting.notes import choice_notes, suite_notes, table_notes
+from iape.reporting.notes import choice_notes, over_games_notes, table_notes
+from iape.reporting.over_games import over_games
 from iape.reporting.records import Record, read_records
 from iape.reporting.renaming import renamed
-from iape.reporting.suites import make_suites
 from iape.reporting.sweeps import Sweep, chosen, find_sweeps
 from iape.reporting.tables import Table, markdown_text
 from iape.storage.files import safe_name, write_csv, write_text, writing
 from iape.storage.locks import locked
-from iape.values import flag
 
 INTRODUCTION = (
     "Each figure is taken seed by seed, and shown as the mean over seeds ± its 95% interval "
@@ -142,14 +142,14 @@ class Report:
             self._add_figure(f"gap-{number}" if len(families) > 1 else "gap", caption, figure)
 
     def _add_games(self) -> None:
-        for games, rows, left_out in make_suites(self._sweeps):
+        for games, rows, left_out in over_games(self._sweeps):
             title = (
                 f"{', '.join(game.env for game in games)} ({games[0].mode}): {_levels(games[0])}"
             )
             self._blocks.append(f"## Over the games {markdown_text(title)}")
             if rows:
                 self._add_table("games", Table(title, rows))
-            self._add_notes(suite_notes(left_out))
+            self._add_notes(over_games_notes(left_out))
 
     def _add_notes(self, notes: list[str]) -> None:
         self._blocks.append("\n".join(f"- {note}" for note in notes))

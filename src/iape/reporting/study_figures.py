@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from iape.analysis.statistics import Estimate, over_seeds
+from iape.parts.typed import flag
 from iape.reporting import comparison
 from iape.reporting.figures import (
     BLIND_STYLE,
@@ -24,7 +25,6 @@ from iape.reporting.figures import (
     panels,
 )
 from iape.reporting.groups import Group, labelled, spell
-from iape.values import flag
 
 LINES = ("-", "--", ":", "-.")
 MARKS = "os^Dv<>P"

@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from iape.analysis.statistics import Estimate
-from iape.values import decimals_for
+from iape.parts.typed import decimals_for
 
 # For each column: its heading, and the fewest decimals shown.
 COLUMNS = {

@@ -21,7 +21,7 @@ from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.traces import has_changed
 from iape.runs import traces
 from iape.runs.build import make_network
-from iape.runs.identity import is_same_part
+from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints
 from iape.storage.files import local_path
 from iape.storage.format import Config, read_config, settings_of, spec_of

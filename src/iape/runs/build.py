@@ -16,7 +16,7 @@ from iape.envs.interface import Environment, HostEnvironment
 from iape.envs.samplers import LevelReplay, Sampler, Uniform, WholeEpisodeReplay
 from iape.errors import InputError
 from iape.losses import LossSettings
-from iape.losses.bound import BoundLoss
+from iape.losses.calling import BoundLoss
 from iape.losses.registry import check_loss, make_loss
 from iape.networks import Network
 from iape.networks.registry import make_encoder

@@ -20,7 +20,7 @@ from iape.storage import checkpoints, logs, results
 from iape.traced import Numbers
 from iape.training import hosts
 from iape.training.drivers import Driver
-from iape.training.evaluate import Evaluator
+from iape.training.episodes import Evaluator
 from iape.training.loop import TrainState
 
 Callback = Callable[[dict[str, Any]], Any]

@@ -11,8 +11,8 @@ from iape.config.fields import KINDS, ONLY_RECORDED, OPTIONS
 from iape.config.settings import Settings
 from iape.errors import InputError, warn
 from iape.runs.build import Experiment, build
-from iape.runs.identity import differences
 from iape.runs.parts import Parts
+from iape.runs.sameness import differences
 from iape.storage import checkpoints, results
 from iape.storage.files import safe_name
 from iape.storage.format import CONFIG, SPARE_CONFIG, Config, read_config, settings_of, spec_of

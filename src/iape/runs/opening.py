@@ -14,10 +14,10 @@ from iape.errors import InputError, warn
 from iape.runs import folder, machine, scoring, signals, warm_start
 from iape.runs.build import Experiment
 from iape.runs.chunks import Callback, Chunks
-from iape.runs.identity import make_config
 from iape.runs.memory import check_memory
 from iape.runs.parts import load_parts
 from iape.runs.programs import Programs
+from iape.runs.sameness import make_config
 from iape.storage import checkpoints, logs
 from iape.storage.files import local_path
 from iape.storage.format import Config, extended, settings_of, write_config

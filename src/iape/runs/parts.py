@@ -14,7 +14,7 @@ from iape.errors import InputError
 from iape.observations import ObservationSpec
 from iape.parts.loading import Part
 from iape.parts.options import Options, as_saved, defaults_of
-from iape.values import flag
+from iape.parts.typed import flag
 
 Parts = dict[
     str, Part

@@ -10,7 +10,7 @@ from iape.runs import scoring
 from iape.runs.build import Experiment
 from iape.storage.format import Config
 from iape.training.drivers import Driver
-from iape.training.evaluate import Evaluator
+from iape.training.episodes import Evaluator
 from iape.training.sharding import Layout
 
 MOST_KEPT, MOST_KEPT_BYTES = 16, 256e6

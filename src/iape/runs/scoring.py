@@ -11,10 +11,10 @@ from iape.config.fields import VALIDATION_START
 from iape.config.settings import SPLIT_WORDS, Settings
 from iape.envs.interface import Environment, HostEnvironment, Levels
 from iape.envs.registry import facts_of
+from iape.parts.typed import decimals_for
 from iape.storage.format import Config
 from iape.storage.results import EPISODES, HEADS, POLICIES, Rows
-from iape.training.evaluate import Episodes, Evaluator, Jobs, jobs_for
-from iape.values import decimals_for
+from iape.training.episodes import Episodes, Evaluator, Jobs, jobs_for
 
 CPU_WIDTH, ACCELERATOR_WIDTH = 32, 512
 Splits = Mapping[str, np.ndarray]  # The levels to play.

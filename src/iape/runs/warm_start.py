@@ -9,16 +9,16 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from iape.config.fields import ONLY_RECORDED
 from iape.errors import InputError
-from iape.losses.bound import WEIGHTS
+from iape.losses.calling import WEIGHTS
 from iape.networks.network import OBSERVATION_SCALING
+from iape.parts.typed import flag
 from iape.runs.agent import newest_checkpoint
 from iape.runs.build import Experiment
-from iape.runs.identity import is_same_part
+from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints
 from iape.storage.files import local_path
 from iape.storage.format import read_config, settings_of
 from iape.training.collect import REWARD_SCALING
-from iape.values import flag
 
 NETWORK_SETTINGS = (
     *("heads", "shared_layer", "own_scale", "encoder", "encoder_options", "encoder_units"),

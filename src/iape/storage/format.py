@@ -8,8 +8,8 @@ from iape.config.fields import FIELDS, OLDER, read_value
 from iape.config.settings import Settings
 from iape.errors import InputError
 from iape.observations import ObservationSpec
+from iape.parts.typed import MAX_INT32
 from iape.storage.files import read_json, write_json
-from iape.values import MAX_INT32
 
 FORMAT_VERSION = 3
 CONFIG, SPARE_CONFIG = "config.json", ".config.spare"

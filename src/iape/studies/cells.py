@@ -13,8 +13,8 @@ from iape.config.presets import METHODS
 from iape.config.settings import Settings, make_settings
 from iape.errors import InputError
 from iape.parts.options import literal, spelled
+from iape.parts.typed import flag, split_words
 from iape.storage.files import safe_name
-from iape.values import flag, split_words
 
 # These are in a cell's name even with one value, so a study that grows keeps its folders.
 AXES = ("env", "loss", "train_levels", "heads")

@@ -12,9 +12,9 @@ from iape.envs.interface import Environment
 from iape.errors import InputError, warn
 from iape.runs import folder, machine
 from iape.runs.build import Experiment, build
-from iape.runs.identity import differences
 from iape.runs.memory import check_memory, check_side_by_side, is_small
 from iape.runs.parts import load_parts
+from iape.runs.sameness import differences
 from iape.storage import manifest
 from iape.storage.format import CONFIG, Config, spec_of
 from iape.studies import workers

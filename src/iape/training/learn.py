@@ -10,7 +10,7 @@ from jax import Array
 
 from iape import ensemble
 from iape.losses import Metrics, Outputs, Trajectory
-from iape.losses.bound import WEIGHTS, BoundLoss
+from iape.losses.calling import WEIGHTS, BoundLoss
 from iape.networks import Inputs, Memory, Network
 from iape.networks.network import exact_products
 from iape.traced import is_on

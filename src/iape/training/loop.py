@@ -10,7 +10,7 @@ from jax import Array
 from iape import ensemble, returns
 from iape.envs.batching import DeviceBatch, Reserve
 from iape.envs.interface import Levels
-from iape.envs.samplers import Played, Sampler
+from iape.envs.samplers import Sampler, Visits
 from iape.losses import Metrics, per_sequence
 from iape.traced import Numbers, with_numbers
 from iape.training.collect import Collector, Rollout
@@ -89,7 +89,7 @@ class Trainer:
         if played is not None:
             played = played.at[indices].set(True, mode="drop", wrap_negative_indices=False)
         sampler = self.sampler.update(
-            progress.sampler, Played(indices, steps.inputs.first, trajectory.done, advantages)
+            progress.sampler, Visits(indices, steps.inputs.first, trajectory.done, advantages)
         )
         spread = (advantages + trajectory.behaviour_values).var()
         explained = jnp.where(spread > 0, 1 - advantages.var() / spread, 0.0)

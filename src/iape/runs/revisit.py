@@ -20,17 +20,17 @@ from iape.envs.registry import ENV
 from iape.errors import InputError, warn
 from iape.parts.options import spelled
 from iape.parts.traces import has_changed
+from iape.parts.typed import read_count
 from iape.runs import machine, scoring, traces
 from iape.runs.agent import Agent, not_named, open_run
-from iape.runs.identity import is_same_part
 from iape.runs.memory import check_evaluation
 from iape.runs.parts import make_env
+from iape.runs.sameness import is_same_part
 from iape.storage import logs, results
 from iape.storage.files import local_path, safe_name
 from iape.storage.format import CONFIG, Config
 from iape.storage.locks import locked
 from iape.training.sharding import Layout
-from iape.values import read_count
 
 MAX_NAME = 100
 

@@ -14,10 +14,10 @@ from iape.losses.registry import as_loss
 from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.options import as_saved
 from iape.parts.traces import has_changed
+from iape.parts.typed import flag
 from iape.runs.build import Experiment
 from iape.runs.traces import tracers
 from iape.storage.format import CUSTOM_POLICY, FORMAT_VERSION, HISTORY, Config, settings_of, spec_of
-from iape.values import flag
 
 
 def make_config(experiment: Experiment, saved: Config | None = None) -> Config:

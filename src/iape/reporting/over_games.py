@@ -22,34 +22,34 @@ Agent = list[Group]  # One row of each game.
 Rows = dict[str, dict[str, statistics.Estimate]]
 
 
-class Suite(NamedTuple):
+class OverGames(NamedTuple):
     conditions: list[Condition]  # One for each game.
     rows: Rows
     left_out: Mapping[str, list[str]]  # Rows that some game lacks, with the games that have them.
 
 
-def make_suites(sweeps: Mapping[Condition, list[Sweep]]) -> list[Suite]:
-    """Games with the same mode and levels. If one is on two engines, each engine has a suite."""
+def over_games(sweeps: Mapping[Condition, list[Sweep]]) -> list[OverGames]:
+    """Games with the same mode and levels. If one is on two engines, each engine has a table."""
     alike: dict[Condition, list[Condition]] = defaultdict(list)
     for condition in sweeps:
         if facts_of(condition.env, condition.mode).score_range:
             alike[condition._replace(env="", env_version="")].append(condition)
-    suites = []
+    found = []
     for members in alike.values():
         by_engine: dict[str, list[Condition]] = defaultdict(list)
         for member in members:
             by_engine[member.env.rpartition(":")[0]].append(member)
         for games in [members] if _each_once(members) else by_engine.values():
             if len(games) > 1 and _each_once(games):
-                suites.append(_suite(games, sweeps))
-    return suites
+                found.append(_table(games, sweeps))
+    return found
 
 
 def _each_once(games: list[Condition]) -> bool:
     return len({facts_of(game.env, game.mode).game for game in games}) == len(games)
 
 
-def _suite(games: list[Condition], sweeps: Mapping[Condition, list[Sweep]]) -> Suite:
+def _table(games: list[Condition], sweeps: Mapping[Condition, list[Sweep]]) -> OverGames:
     every = [[group for sweep in sweeps[game] for group in sweep.groups] for game in games]
     complete = _agents(every, lambda group: group.traits)
     picked = []
@@ -62,7 +62,7 @@ def _suite(games: list[Condition], sweeps: Mapping[Condition, list[Sweep]]) -> S
         for group in every[place]:
             if group.key not in used:
                 left_out[group.label].append(game.env)
-    return Suite(games, rows, left_out)
+    return OverGames(games, rows, left_out)
 
 
 def _winners(sweeps: list[Sweep]) -> list[Group]:
