@@ -12,12 +12,12 @@ from flax.traverse_util import flatten_dict
 from helpers import FIXTURES, assert_trees_close, build, one_device, tiny
 
 import iape
+from iape.compat.formats import FORMAT_1_PRESETS
 from iape.config import presets
 from iape.experiments import study, train
 from iape.reporting.report import write_report
 from iape.storage import checkpoints, logs
 from iape.storage.files import read_csv, read_json, write_json
-from iape.storage.format import FORMAT_1_PRESETS
 
 RELEASED = json.loads((FIXTURES / "released_weights.json").read_text())
 SIZES = {"steps": 128, "num_envs": 4, "rollout": 8, "train_levels": 4, "test_levels": 4}

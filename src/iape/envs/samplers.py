@@ -111,11 +111,4 @@ class LevelReplay:
         return shares(~state.scored, replayed) * owned / len(heads)
 
 
-class WholeEpisodeReplay(LevelReplay):
-    """As learner 1 had it."""
-
-    def _scored_after(self, done: Array) -> Array:
-        return done
-
-
 SAMPLER = Kind("sampler", {"uniform": Uniform, "plr": LevelReplay})

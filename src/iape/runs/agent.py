@@ -1,7 +1,6 @@
 """A trained agent, loaded from its folder without running any code that the folder names."""
 
 import functools
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from iape import ensemble
+from iape.compat.observations import converted
 from iape.config.fields import KINDS
 from iape.config.settings import Settings
-from iape.envs.games import GAMES
 from iape.errors import InputError, warn
 from iape.losses.registry import as_loss
 from iape.networks import Inputs, Memory, Network
@@ -59,25 +58,8 @@ class Agent:
         spec = self.network.spec
         observation = jnp.asarray(observation, spec.dtype)
         if observation.shape != spec.shape:
-            observation = self._converted(observation)
+            observation = converted(observation, spec.shape, self.settings)
         return self._compiled(self.variables, state, observation, key)
-
-    def _converted(self, observation: Array) -> Array:
-        settings, shape, advice = self.settings, self.network.spec.shape, ""
-        if game := GAMES.get(settings.env):
-            options = {"observation": settings.observation, "look": settings.look}
-            options |= settings.env_options
-            advice = f": make the game with {', '.join(f'{k}={v!r}' for k, v in options.items())}"
-            converted = jax.jit(game.as_quick_sees)(observation)
-            if settings.observation == "centred" and converted.shape == shape:
-                warnings.warn(
-                    f"these tiles are converted for the agent, and guessed at two edges{advice}",
-                    stacklevel=3,
-                )
-                return converted
-        raise InputError(
-            f"the agent takes observations of shape {shape}, not {observation.shape}{advice}"
-        )
 
     @functools.cached_property
     def _compiled(self) -> Any:

@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 
 from iape import ensemble
+from iape.compat import learner_1
 from iape.config.fields import flattened
 from iape.config.settings import Settings
 from iape.envs.batching import DeviceBatch
 from iape.envs.interface import Environment, HostEnvironment
-from iape.envs.samplers import LevelReplay, Sampler, Uniform, WholeEpisodeReplay
+from iape.envs.samplers import Sampler, Uniform
 from iape.errors import InputError
 from iape.losses import LossSettings
 from iape.losses.calling import BoundLoss
@@ -172,11 +173,9 @@ def _check_fit(settings: Settings, env: Any, spec: ObservationSpec, loss: BoundL
 
 
 def _sampler(settings: Settings, part: Part, env: Environment | HostEnvironment) -> Sampler:
-    is_older = part.found is LevelReplay and settings.learner_version == 1
+    maker = learner_1.sampler_as_begun(part.found, settings.learner_version)
     with blamed(f"{part.label} cannot be made"):
-        sampler = (WholeEpisodeReplay if is_older else part.found)(
-            **part.options(settings.sampler_options)
-        )
+        sampler = maker(**part.options(settings.sampler_options))
     if isinstance(sampler, Uniform):
         return sampler
     if settings.unbounded:

@@ -2,15 +2,12 @@
 
 import copy
 import dataclasses
-import hashlib
-import inspect
 from importlib.metadata import version
-from typing import Any
 
 from iape import ensemble
+from iape.compat.hashes import is_format_1_loss, loss_sha256
 from iape.config.fields import KINDS, ONLY_RECORDED, flattened
 from iape.envs.interface import HostEnvironment
-from iape.losses.registry import as_loss
 from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.options import as_saved
 from iape.parts.traces import has_changed
@@ -89,31 +86,8 @@ def is_same_part(saved: Config, part: Part) -> bool:
     if part.identity is None or KINDS[kind].built_in(saved[kind]) is not None:
         return saved[kind] == part.name
     if kind not in saved["identities"]:  # Format 1, in which only a loss could be the user's.
-        same_name = saved[kind].rpartition(":")[2] == part.name.rpartition(":")[2]
-        return kind == "loss" and same_name and saved["loss_sha256"] == loss_sha256(part)
+        return is_format_1_loss(saved, part)
     in_files = not any(name.startswith(IN_PYTHON) for name in (saved[kind], part.name))
     if kind == "loss" and in_files and saved["loss_sha256"] != part.file_sha256:
         return False
     return saved["identities"][kind] == part.identity
-
-
-def loss_sha256(part: Part) -> str | None:
-    """Of the loss's file, or of a function's source and the numbers that it closes over.
-
-    It is all that format 1 recorded of a loss, so it must be worked out in just this way.
-    """
-    if part.file_sha256 is not None:
-        return part.file_sha256
-    loss = as_loss(part.found)
-    hooks: list[Any] = [loss.function, loss.act, loss.evaluate, *filter(None, [loss.prepare])]
-    try:
-        own = (hook for hook in hooks if not getattr(hook, "__module__", "").startswith("iape."))
-        source = "".join(map(inspect.getsource, own))
-        captured = (
-            inspect.getclosurevars(loss.function) if inspect.isfunction(loss.function) else None
-        )
-    except (OSError, TypeError, ValueError):
-        return None
-    names = {**captured.globals, **captured.nonlocals} if captured else {}
-    numbers = sorted((k, v) for k, v in names.items() if isinstance(v, int | float | str))
-    return hashlib.sha256(f"{source}{numbers}".encode()).hexdigest()

@@ -1,0 +1,37 @@
+"""How the config.json of each older format becomes that of the next."""
+
+from typing import Any
+
+from iape.parts.typed import MAX_INT32
+
+FORMAT_1_PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {
+        **{"steps": 4_000_000, "observation": "tiles", "shared_layer": True, "norm": "layer"},
+        **{"encoder_units": 64, "memory_units": 64, "num_envs": 64, "rollout": 32, "minibatch": 8},
+        **{"learning_rate": 2e-3, "anneal": True, "n": 16},
+        **{"value_weight": 0.25, "entropy_weight": 0.005},
+        **{"curve_every": 500_000, "log_every": 32_768, "checkpoint_every": 500_000},
+    },
+    "paper": {"curve_every": 8_000_000},
+}
+
+
+def from_format_1(config: dict[str, Any]) -> dict[str, Any]:
+    # Its evaluation keys are kept, so that its results repeat. But at seed 0 they were the
+    # bandit's own keys, from the second repeat on.
+    shared_keys = (config["env"], config["seed"]) == ("bandit", 0)
+    return {
+        **config,
+        "format_version": 2,
+        "preset_values": FORMAT_1_PRESETS.get(config["preset"], {}),
+        "format_1_repeats": 1 if shared_keys else MAX_INT32,
+    }
+
+
+def from_format_2(config: dict[str, Any]) -> dict[str, Any]:
+    # As a value of its preset, the learner is also that of the command that resumes it.
+    preset = config["preset_values"] | {"learner_version": config["learner_version"]}
+    return {**config, "format_version": 3, "preset_values": preset}
+
+
+MIGRATIONS = {1: from_format_1, 2: from_format_2}
