@@ -14,7 +14,9 @@ from iape.runs import build as builder
 from iape.runs.parts import load_parts
 from iape.storage import checkpoints, logs
 from iape.storage.files import read_json, write_json
+from iape.training import collect, learn
 from iape.training.sharding import Layout
+from iape.training.step import learn_from
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -117,3 +119,21 @@ def code_in(page, word):
     """The block of Python in a page of the manual that has that word."""
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     return next(block for block in blocks if word in block)
+
+
+def next_rollout(loop, state):
+    progress, actor, games = state
+    running, variables = loop.batch.resume(games, actor.returns), progress.learner.variables
+    arguments = variables, actor, loop.batch, running, progress.keys()[0]
+    return collect.rollout(loop.plan, loop.rates, *arguments)[0]
+
+
+def what_the_loss_is_paid(experiment, progress, rollout):
+    """The rewards [T, B] that `learn_from` hands to the passes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            learn, "passes", lambda *given: (given[2], {"paid": given[3].steps.trajectory.rewards})
+        )
+        return jax.jit(lambda *a: learn_from(experiment.plan, experiment.rates, *a)[2]["paid"])(
+            progress, rollout
+        )

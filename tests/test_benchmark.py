@@ -35,9 +35,7 @@ def test_the_peers_network_has_as_many_weights_as_ours(preset):
     experiment = build(
         iape.make_settings(preset=preset, **(PEERS_AGENT if preset == "quick" else {}))
     )
-    ours = jax.eval_shape(
-        experiment.trainer.learner.network.initial_variables, jax.random.PRNGKey(0)
-    )
+    ours = jax.eval_shape(experiment.plan.network.initial_variables, jax.random.PRNGKey(0))
     theirs = Network(experiment.settings, experiment.env.spec, experiment.env.num_actions)
     second_lstm_bias = 4 * experiment.settings.memory_units
     count = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(ours["params"]))
@@ -86,14 +84,14 @@ def test_the_check_notices_another_episode():
 
 
 def test_the_check_notices_coarser_products():
-    learner, arguments = agreement.first_minibatch(tiny())
+    loop, arguments = agreement.first_minibatch(tiny())
     exact, coarse = (
         agreement.one_update(own, *arguments, jax.devices()[0])
-        for own in (learner, build(tiny(precision="bf16")).trainer.learner)
+        for own in (loop, build(tiny(precision="bf16")).loop())
     )
     # With its sequences in another order, a minibatch only rounds differently.
     state, (memory, *steps) = arguments
     turned = jax.tree.map(lambda a: a[::-1], memory), *jax.tree.map(lambda a: a[:, ::-1], steps)
-    rounded = agreement.one_update(learner, state, type(arguments[1])(*turned), jax.devices()[0])
+    rounded = agreement.one_update(loop, state, type(arguments[1])(*turned), jax.devices()[0])
     assert agreement.compare("", exact, rounded, "f32").agrees
     assert not agreement.compare("", exact, coarse, "f32").agrees

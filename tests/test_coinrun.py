@@ -296,7 +296,7 @@ def test_a_default_agent_still_plays_the_game_as_iape_0_1_made_it():
     assert max(planes[:, :-1, :-1].max(), rest.max()) <= 4  # Positions are rounded to a byte.
 
     settings = iape.make_settings()
-    network = build(settings).trainer.learner.network
+    network = build(settings).plan.network
     variables = jax.jit(network.initial_variables)(jax.random.PRNGKey(0))
     agent = Agent(settings, 0, network, iape.ensemble.consensus, variables)
     with pytest.warns(UserWarning, match="observation='centred'"):

@@ -1,21 +1,26 @@
 import re
+from dataclasses import replace
 from functools import partial
 
 import jax
 import numpy as np
 import optax
 import pytest
-from helpers import assert_trees_close, build, one_device, tiny
+from helpers import assert_trees_close, build, next_rollout, one_device, tiny
 from probes import Countdown
 
 import iape
-from iape import ensemble, traced
+from iape import ensemble
 from iape.envs.batching import DeviceBatch
 from iape.envs.interface import MAX_LEVEL, HostEnvironment, Levels
 from iape.envs.player import DeviceAsHostBatch, DevicePlayer
 from iape.experiments.speed.counting import count_work
+from iape.training import collect
 from iape.training.episodes import Evaluator, jobs_for
-from iape.training.learn import minibatch_order, step_order, take_minibatch, take_steps
+from iape.training.minibatches import minibatch_order, step_order, take_minibatch, take_steps
+from iape.training.optimizers import make_optimizer
+from iape.training.plan import loss_at
+from iape.training.step import first_progress
 
 KEY = jax.random.PRNGKey(0)
 UNSCALED = {"scale_observations": False, "scale_rewards": False, "reward_scale": 1}
@@ -41,10 +46,7 @@ def played():
     """The loop, its state after one iteration, and the rollout that comes next."""
     loop = build(tiny(heads=3, **UNSCALED), env=Countdown()).loop()
     state, _ = jax.jit(loop.iterate)(jax.jit(loop.init)(KEY))
-    collect = jax.jit(loop.collector.collect, static_argnums=2)
-    variables, key = state.progress.learner.variables, state.progress.keys()[0]
-    games = state.games, loop.batch.empty_reserve(state.games)
-    return loop, state, jax.device_get(collect(variables, state.actor, loop.batch, *games, key)[0])
+    return loop, state, jax.device_get(jax.jit(partial(next_rollout, loop))(state))
 
 
 def test_level_and_head_stay_the_same_through_the_last_reward(played):
@@ -65,7 +67,7 @@ def test_back_to_back_one_step_episodes_count(played):
     loop, _, rollout = played
     done, levels = rollout.steps.trajectory.done, rollout.steps.trajectory.levels
     assert (done[1:] & done[:-1]).any()
-    metrics = loop.collector.metrics(rollout.steps)
+    metrics = collect.metrics(loop.plan, rollout.steps)
     assert metrics["episodes"] == done.sum()
     assert metrics["episode_return"] == levels[done].sum()
     assert metrics["episode_length"] == (1 + levels[done] % 3).sum()
@@ -75,7 +77,7 @@ def test_replaying_a_minibatch_gives_the_actors_log_probabilities(played):
     loop, state, rollout = played
     batch = take_minibatch(rollout, np.array([1, 0, 0, 1]))
     assert not batch.inputs.first[0].all()
-    _, outputs = loop.learner.network.apply(
+    _, outputs = loop.plan.network.apply(
         state.progress.learner.variables, batch.memory, batch.inputs
     )
     replayed = ensemble.log_prob_of(
@@ -91,7 +93,7 @@ def test_each_pass_learns_from_every_game_once():
 
 def test_the_host_driver_collects_and_learns_as_the_device_does(played):
     loop, state, expected = played
-    env = OnHost(Countdown(), loop.trainer.first_progress(KEY)[1])
+    env = OnHost(Countdown(), first_progress(loop.plan, loop.rates, KEY)[1])
     driver = build(tiny(heads=3, **UNSCALED), env=env).driver(one_device())
     first = driver.initial(0)
     driver.load(first)
@@ -125,8 +127,7 @@ def test_start_states_are_made_only_when_a_game_needs_one():
             return super().reset(level + jax.numpy.sin(level).astype(int))
 
     batch = DeviceBatch(Costly(), 4, Levels(0, 100))
-    games = jax.eval_shape(batch.reset, KEY)
-    step = jax.jit(batch.step).lower(games, batch.empty_reserve(games), np.zeros(4, int))
+    step = jax.jit(batch.step).lower(jax.eval_shape(batch.reset, KEY)[0], np.zeros(4, int))
     text = step.compile().as_text()
     blocks = dict(re.findall(r"^(?:ENTRY )?%(\S+) .*?{\n(.*?)^}", text, re.S | re.M))
     entry = text[text.index("\nENTRY") :]
@@ -155,7 +156,7 @@ def test_every_level_is_played_exactly_k_times_at_any_batch_size(played):
     loop, state, _ = played
     jobs = jobs_for(np.arange(11), 3)
     found = [
-        Evaluator(env, loop.learner.network, ensemble.consensus, width=width, max_steps=99).play(
+        Evaluator(env, loop.plan.network, ensemble.consensus, width=width, max_steps=99).play(
             state.progress.learner.variables, jobs, seed=0
         )
         for env, width in ((Countdown(), 1), (Countdown(), 50), (OnHost(Countdown()), 4))
@@ -171,9 +172,7 @@ def test_a_head_can_play_alone_and_an_endless_episode_is_cut(played):
     loop, state, _ = played
     variables = jax.device_get(state.progress.learner.variables)
     variables["params"]["policy"]["own"]["bias"] = np.float32([[500, 0], [0, 500], [0, 500]])
-    play = Evaluator(
-        Countdown(), loop.learner.network, ensemble.consensus, width=2, max_steps=2
-    ).play
+    play = Evaluator(Countdown(), loop.plan.network, ensemble.consensus, width=2, max_steps=2).play
     for head, policy in ((0, [1, 0]), (1, [0, 1]), (-1, [1 / 3, 2 / 3])):
         episodes = play(variables, jobs_for(np.array([1, 2]), 1, head), 0)
         assert_trees_close(episodes.policy_sums, 2 * np.array([policy] * 2), 1e-4)
@@ -182,19 +181,22 @@ def test_a_head_can_play_alone_and_an_endless_episode_is_cut(played):
 
 def test_the_learner_sees_the_cutout_that_the_actor_saw():
     settings = tiny(env="coinrun", method="l2-cutout", heads=1)
-    collector = build(settings).trainer.collector
-    blank = np.zeros((8, *collector.network.spec.shape), np.uint8)
+    plan, rates = build(settings).plan, build(settings).rates
+    blank = np.zeros((8, *plan.network.spec.shape), np.uint8)
 
     @jax.jit
     def two_steps(key):
-        variables = collector.network.initial_variables(key)
-        actor, steps = collector.start(blank, np.arange(8), key), []
+        variables = plan.network.initial_variables(key)
+        actor, steps = collect.start(plan, blank, np.arange(8), key), []
         for time in range(2):
             outcome = iape.envs.interface.Outcome(
                 np.zeros(8), np.zeros(8, bool), np.zeros(8, bool), blank, actor.levels
             )
-            seen, choice = actor.inputs.observations, collector.choose(variables, actor, key, time)
-            actor, step = collector.absorb(variables, actor, choice, outcome, key, time)
+            seen, choice = (
+                actor.inputs.observations,
+                collect.choose(plan, variables, actor, key, time),
+            )
+            actor, step = collect.absorb(plan, rates, variables, actor, choice, outcome, key, time)
             steps.append((seen, step.inputs.observations))
         return steps
 
@@ -219,14 +221,8 @@ def test_keeping_stocking_or_refilling_levels_changes_no_result():
 
     def play(batch):
         batch, actions = batch.with_tables(batch.make_tables()), np.zeros((12, 20), int)
-        games = batch.reset(KEY)
-        stock = batch.stock(games, len(actions))
-
-        def step(carry, row):
-            *carry, outcome = batch.step(*carry, row, stock=stock)
-            return tuple(carry), outcome
-
-        return batch.starts, jax.lax.scan(step, (games, batch.empty_reserve(games)), actions)[1]
+        games, stock = batch.stocked(batch.reset(KEY)[0], len(actions))
+        return batch.starts, jax.lax.scan(partial(batch.step, stock=stock), games, actions)[1]
 
     for levels, is_kept in ((Levels(7, 300), True), (Levels(7, 10**9), False)):
         (none, expected), (starts, found) = (
@@ -251,29 +247,32 @@ def test_on_an_accelerator_no_step_of_a_rollout_has_a_loop_that_depends_on_the_d
     assert turns("gpu") < turns("cpu") == np.inf
 
 
-def test_each_number_reaches_every_part_that_reads_it():
-    def numbers_in(trainer):
-        collector, learner = trainer.collector, trainer.learner
-        own = collector.gamma, collector.novelty_bonus, collector.reward_scale, learner.l2
-        return own, learner.optimizer, learner.loss.settings
+def test_each_rate_is_read_from_the_argument_and_none_is_compiled_in():
+    def program(**changes):
+        loop = build(tiny(env="maze", loss="ppo", optimizer="muon", **changes)).loop()
+        state = jax.eval_shape(loop.init, KEY)
+        step = jax.jit(lambda rates, state: replace(loop, rates=rates).iterate(state))
+        return loop.rates, step.lower(loop.rates, state).as_text()
 
-    one = build(tiny(env="maze", novelty_bonus=1, value_clip=0.2, entropy_weight=0.1))
-    other = build(tiny(env="maze", **{name: 0.75 * x for name, x in one.numbers.items()}))
-    assert set(other.numbers) == {*traced.OF_TRAINING, *traced.OF_THE_LOSS}
-    assert numbers_in(one.trainer.with_numbers(other.numbers)) == numbers_in(other.trainer)
+    rates, text = program(novelty_bonus=1, value_clip=0.2, w_max=3)
+    assert None not in rates
+    assert program(**{name: 0.75 * rate for name, rate in rates._asdict().items()})[1] == text
 
 
 def test_a_users_loss_gets_plain_floats():
-    experiment = build(tiny(), loss=lambda outputs, _, settings: outputs.values.sum())
-    trainer = experiment.trainer.with_numbers(jax.device_put(experiment.numbers))
-    assert isinstance(trainer.learner.optimizer.learning_rate, jax.Array)
-    assert not any(isinstance(x, jax.Array) for x in vars(trainer.learner.loss.settings).values())
+    for loss, is_traced in (
+        (None, True),
+        (lambda outputs, _, settings: outputs.values.sum(), False),
+    ):
+        experiment = build(tiny(), loss=loss)
+        settings = loss_at(experiment.plan.loss, jax.device_put(experiment.rates)).settings
+        assert isinstance(settings.gamma, jax.Array) == is_traced
 
 
 def test_infinite_draws_from_all_levels_and_l2_from_its_own():
     for method, is_own in (("infinite", False), ("l2", True)):
         loop = iape.make_loop(tiny(method=method, heads=1))
-        assert (np.asarray(loop.batch.reset(KEY).levels) < 6).tolist() == [is_own] * 8
+        assert (np.asarray(loop.batch.reset(KEY)[0].games.levels) < 6).tolist() == [is_own] * 8
 
 
 def test_unbounded_training_never_draws_a_validation_level():
@@ -295,23 +294,31 @@ def test_unbounded_training_never_draws_a_validation_level():
     ],
 )
 def test_the_policy_that_is_named_collects_the_data(given, expected):
-    collector = build(tiny(bandit_actions=2, **given)).trainer.collector
-    variables = jax.device_get(jax.jit(collector.network.initial_variables)(KEY))
+    plan = build(tiny(bandit_actions=2, **given)).plan
+    variables = jax.device_get(jax.jit(plan.network.initial_variables)(KEY))
     variables["params"]["policy"]["own"]["bias"] = np.float32([[500, 0], [0, 500]])
-    actor = collector.start(np.zeros((2, 2), np.float32), np.arange(2), KEY)
-    choice = jax.jit(collector.choose)(variables, actor, KEY, 0)
+    actor = collect.start(plan, np.zeros((2, 2), np.float32), np.arange(2), KEY)
+    choice = jax.jit(partial(collect.choose, plan))(variables, actor, KEY, 0)
     assert np.exp(choice.log_probs) == pytest.approx(expected)
 
 
+def optimizer_of(settings):
+    experiment = build(settings)
+    return make_optimizer(experiment.plan, experiment.rates, passes=1)
+
+
 def test_the_gradient_is_clipped_before_adam_sees_it():
-    optimizer, weights = build(tiny(max_grad_norm=0.25)).trainer.learner.optimizer, np.zeros(2, "f")
+    optimizer, weights = (
+        optimizer_of(tiny(max_grad_norm=0.25, method="base", heads=1)),
+        np.zeros(2, "f"),
+    )
     _, state = optimizer.update(np.array([30.0, 40.0]), optimizer.init(weights), weights)
     assert_trees_close(optax.tree.get(state, "mu"), 0.1 * np.array([0.15, 0.2]), 1e-6)
 
 
 def test_muon_takes_orthogonal_steps_for_the_hidden_matrices_alone():
-    settings = tiny(optimizer="muon", muon_rate=0.1, learning_rate=0.001)
-    optimizer = build(settings).trainer.learner.optimizer
+    settings = tiny(optimizer="muon", l2=0, heads=1, muon_rate=0.1, learning_rate=0.001)
+    optimizer = optimizer_of(settings)
     gradient = np.random.default_rng(0).normal(size=(40, 4)).astype("f") * [1, 2, 5, 10]
     gradients = {name: {"kernel": gradient} for name in ("encoder", "policy")}
     steps, _ = jax.jit(optimizer.update)(gradients, optimizer.init(gradients))
@@ -322,7 +329,7 @@ def test_muon_takes_orthogonal_steps_for_the_hidden_matrices_alone():
 def test_evaluation_shares_no_randomness_with_the_bandit_at_seed_0():
     """A uniform policy's 8 plays pay 0.45 each. With shared keys, one repeat got 3.73."""
     experiment = build(tiny(heads=1))
-    network = experiment.trainer.learner.network
+    network = experiment.plan.network
     variables = jax.tree.map(np.zeros_like, jax.jit(network.initial_variables)(KEY))
     for old_repeats in (0, 1):
         evaluator = Evaluator(
@@ -350,9 +357,6 @@ def test_the_novelty_bonus_pays_for_first_visits_and_is_in_no_return():
             return jax.numpy.array([0, 40, 1, 40, 0, 2])[state[1]]
 
     loop = build(tiny(novelty_bonus=0.5, rollout=10, **UNSCALED), env=Shuttle()).loop()
-    progress, actor, games = jax.jit(loop.init)(KEY)
-    rollout, *_ = jax.jit(loop.collector.collect, static_argnums=2)(
-        progress.learner.variables, actor, loop.batch, games, loop.batch.empty_reserve(games), KEY
-    )
+    rollout = jax.jit(lambda: next_rollout(loop, loop.init(KEY)))()
     assert rollout.steps.trajectory.rewards[:, 0].tolist() == [1.5, 1.5, 1, 1, 1.5] * 2
-    assert loop.collector.metrics(rollout.steps)["episode_return"] == 2 * 5 * 8
+    assert collect.metrics(loop.plan, rollout.steps)["episode_return"] == 2 * 5 * 8

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import assert_trees_close, build, flags, one_device, tiny
+from helpers import assert_trees_close, build, flags, one_device, tiny, what_the_loss_is_paid
 
 import iape
 from iape.config import cli
@@ -83,17 +83,20 @@ def test_a_truncated_step_pays_its_reward_and_the_owners_value_of_the_last_obser
         env=task(length=1, changed=changed), gamma=0.5, scale_rewards=False, reward_scale=1
     )
     experiment = build(settings)
-    driver, collector = experiment.driver(one_device()), experiment.trainer.collector
+    driver = experiment.driver(one_device())
     driver.load(driver.initial(0))
     variables, rollout = driver.variables(), driver.collect()
-    steps = jax.device_get(jax.jit(collector.pay)(variables, rollout)[1].steps)
-    trajectory = jax.tree.map(lambda x: x[0], steps.trajectory)
+    steps, paid = (
+        jax.device_get(rollout.steps),
+        what_the_loss_is_paid(experiment, driver.snapshot().progress, rollout),
+    )
+    trajectory = jax.tree.map(lambda x: x[0], steps.trajectory._replace(rewards=paid))
     whole_episodes = Inputs(
         np.stack([steps.inputs.observations[0], np.full((8, 4), 7, np.float32)]),
         np.stack([trajectory.actions] * 2),
         np.array([[True] * 8, [False] * 8]),
     )
-    values = collector.network.apply(variables, rollout.memory, whole_episodes)[1].values[1]
+    values = experiment.plan.network.apply(variables, rollout.memory, whole_episodes)[1].values[1]
     cut = trajectory.levels >= 2
     assert (0 < cut.sum() < 8, set(trajectory.heads[cut])) == (True, {0, 1})
     assert_trees_close(

@@ -1,5 +1,7 @@
 """What one update does to the weights, and what the learner is given."""
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,9 @@ from probes import Countdown
 
 from iape.losses import Trajectory
 from iape.networks import Inputs
-from iape.training.learn import Minibatch
+from iape.training import learn
+from iape.training.minibatches import Minibatch
+from iape.training.optimizers import make_optimizer
 
 KEY = jax.random.PRNGKey(0)
 
@@ -21,15 +25,19 @@ def flat_loss(outputs, trajectory, settings):
 
 def one_update(objects=(), **changes):
     """The weights before and after an update on a loss whose gradient is 0, and its metrics."""
-    learner = build(tiny(**changes), loss=flat_loss, **dict(objects)).trainer.learner
+    experiment = build(tiny(**changes), loss=flat_loss, **dict(objects))
+    plan, rates = experiment.plan, experiment.rates
     real, whole, flags = (jnp.zeros((8, 4), kind) for kind in (float, int, bool))
     steps = Trajectory(whole, real, flags, flags, whole, whole, real, real)
-    batch = Minibatch(learner.network.blank_memory(4), learner.network.blank_inputs(9, 4), steps)
+    batch = Minibatch(plan.network.blank_memory(4), plan.network.blank_inputs(9, 4), steps)
 
     @jax.jit
     def update():
-        before = learner.init(KEY)
-        after, metrics = learner.update(before, batch, KEY)
+        before = learn.first_state(plan, rates, KEY)
+        objective = partial(learn.objective, plan, rates, batch, KEY)
+        after, metrics = learn.update(
+            plan, rates, objective, make_optimizer(plan, rates, 1), before
+        )
         return before.variables["params"], after.variables["params"], metrics
 
     return update()
@@ -88,7 +96,7 @@ class Unchanged(nn.Module):
 @pytest.mark.parametrize(("learner_version", "scaled"), [(1, 10), (2, 0)])
 def test_an_entry_that_was_constant_in_training_is_not_blown_up(learner_version, scaled):
     settings = tiny(scale_observations=True, learner_version=learner_version)
-    network = build(settings, env=Countdown(), encoder=Unchanged()).trainer.learner.network
+    network = build(settings, env=Countdown(), encoder=Unchanged()).plan.network
     trained_on = jnp.tile(jnp.array([[[3.0, -0.01], [3.0, 0.01]]]), (500, 1, 1))
     variables = network.having_seen(network.initial_variables(KEY), trained_on)
     inputs = Inputs(jnp.array([[4.0, 0.01]]), jnp.zeros(1, int), jnp.ones(1, bool))

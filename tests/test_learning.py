@@ -42,7 +42,7 @@ def test_a_task_that_needs_memory_is_solved_with_the_right_values(changes):
     experiment = build(
         tiny(**{**sizes, **rates, **unscaled, "norm": "layer", **changes}), env=Recall()
     )
-    loop, network = experiment.loop(), experiment.trainer.learner.network
+    loop, network = experiment.loop(), experiment.plan.network
     cues = np.array([0, 1])
 
     @jax.jit

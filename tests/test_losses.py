@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -6,7 +8,8 @@ from helpers import ROOT, assert_trees_close, build, code_in, tiny
 import iape
 from iape.losses import BUILT_IN, LossSettings, Outputs, Trajectory
 from iape.networks import Inputs
-from iape.training.learn import Minibatch
+from iape.training.learn import objective
+from iape.training.minibatches import Minibatch
 
 
 def trajectory(steps, batch, **given):
@@ -108,20 +111,22 @@ def test_outputs_and_trajectories_still_unpack_as_they_were_released():
 
 
 def test_a_head_learns_from_its_own_levels_alone_and_the_belief_from_all():
-    learner = build(tiny(heads=3, l2=0, shared_layer=False)).trainer.learner
-    variables = jax.jit(learner.network.initial_variables)(jax.random.PRNGKey(0))
-    gradient = jax.jit(jax.grad(learner.objective, has_aux=True))
+    experiment, key = build(tiny(heads=3)), jax.random.PRNGKey(0)
+    network = experiment.plan.network
+    variables = jax.jit(network.initial_variables)(key)
+    total = partial(objective, experiment.plan, experiment.rates)
+    gradient = jax.jit(jax.grad(total, argnums=2, has_aux=True))
     observations = np.random.default_rng(0).normal(size=(5, 2, 2)).astype(np.float32)
     inputs = Inputs(observations, np.zeros((5, 2), int), np.zeros((5, 2), bool))
     for head in range(3):
         steps = trajectory(4, 2, rewards=np.arange(8.0), heads=np.full(8, head))
-        batch = Minibatch(learner.network.blank_memory(2), inputs, steps)
-        found, (_, metrics) = gradient(variables["params"], variables, batch, jax.random.PRNGKey(0))
+        batch = Minibatch(network.blank_memory(2), inputs, steps)
+        found, (_, metrics) = gradient(batch, key, variables)
         assert np.isfinite(metrics["loss"])  # Though two heads have no samples.
         for part in ("policy", "value"):
-            moved = np.asarray(found[part]["own"]["kernel"]).any(axis=(1, 2))
+            moved = np.asarray(found["params"][part]["own"]["kernel"]).any(axis=(1, 2))
             assert moved.tolist() == [other == head for other in range(3)]
-        assert np.asarray(found["belief"]["recurrent"]).any()
+        assert np.asarray(found["params"]["belief"]["recurrent"]).any()
 
 
 @pytest.mark.parametrize(

@@ -125,16 +125,12 @@ def test_objects_in_python_with_every_hook(tmp_path):
 
 
 def test_the_adversarys_gradient_reaches_the_belief_turned_round():
-    loss = build(
-        tiny(loss=f"{EXAMPLES}/adversary.py:loss", loss_options={"beta": 2})
-    ).trainer.learner
+    loss = build(tiny(loss=f"{EXAMPLES}/adversary.py:loss", loss_options={"beta": 2})).plan.loss
     random, key = np.random.default_rng(0), jax.random.PRNGKey(0)
-    outputs, trajectory = jax.tree.map(
-        lambda x: random.random(x.shape).astype(x.dtype), loss.loss_arguments()
-    )
-    weights = loss.loss.initial_variables(outputs, trajectory, key)["params"]
+    outputs = jax.tree.map(lambda x: random.random(x.shape).astype(x.dtype), loss.shapes[0])
+    variables = jax.jit(loss.with_first_variables)({}, key)
     total = jax.jit(
-        lambda beliefs: loss.loss(weights, outputs._replace(beliefs=beliefs), trajectory, key)[0]
+        lambda beliefs: loss.on_zeros(variables, key, outputs._replace(beliefs=beliefs))[0][0]
     )
     assert total(outputs.beliefs - jax.grad(total)(outputs.beliefs)) > total(outputs.beliefs)
 

@@ -1,14 +1,17 @@
 """`--preset procgen` against Stable-Baselines3's PPO."""
 
+from functools import partial
+
 import gymnasium
 import jax
 import numpy as np
 import pytest
-from helpers import assert_trees_close, build
+from helpers import assert_trees_close, build, next_rollout, what_the_loss_is_paid
 from probes import Recall
 
 import iape
-from iape.training.learn import step_order
+from iape.training.minibatches import step_order
+from iape.training.step import learn_from
 
 torch = pytest.importorskip("torch", reason="needs the extra `peers`")
 sb3 = pytest.importorskip("stable_baselines3", reason="needs the extra `peers`")
@@ -48,24 +51,27 @@ def layers(params):
 def test_the_same_weights_and_batch_give_the_same_twelve_updates(monkeypatch):
     sizes = {"rollout": STEPS, "num_envs": GAMES, "minibatch": MINIBATCH, "encoder_units": UNITS}
     loop = build(iape.make_settings(preset="procgen", value_clip=0, **sizes), env=Recall()).loop()
-    progress, actor, games = jax.jit(loop.init)(jax.random.PRNGKey(0))
-    variables, reserve = progress.learner.variables, loop.batch.empty_reserve(games)
-    rollout, *_ = loop.collector.collect(variables, actor, loop.batch, games, reserve, progress.key)
+    state = jax.jit(loop.init)(jax.random.PRNGKey(0))
+    progress, variables = state.progress, state.progress.learner.variables
+    rollout = jax.jit(partial(next_rollout, loop))(state)
     # Off the policy, so that some ratios are clipped.
     old = rollout.steps.trajectory
     noise = np.random.default_rng(0).normal(0, 0.3, (STEPS, GAMES)).astype("f")
     old = old._replace(behaviour_log_probs=old.behaviour_log_probs + noise)
     rollout = rollout._replace(steps=rollout.steps._replace(trajectory=old))
-    after, metrics = jax.jit(loop.trainer.learn_from)(progress, rollout)
+    after, _, metrics = jax.jit(partial(learn_from, loop.plan, loop.rates))(progress, rollout)
     assert 0.1 < metrics["clipped_share"] < 0.9
 
-    model, steps = their_ppo(), jax.device_get(loop.collector.pay(variables, rollout)[1].steps)
+    model, steps = their_ppo(), jax.device_get(rollout.steps)
     theirs = model.policy.features_extractor.layer, model.policy.action_net, model.policy.value_net
     for layer, (kernel, bias) in zip(
         theirs, layers(jax.device_get(variables["params"])), strict=True
     ):
         layer.weight.data[:], layer.bias.data[:] = torch.tensor(kernel), torch.tensor(bias)
     buffer, trajectory = model.rollout_buffer, steps.trajectory
+    trajectory = trajectory._replace(
+        rewards=np.array(what_the_loss_is_paid(loop, progress, rollout))
+    )
     for time in range(STEPS):
         acted = (
             torch.tensor(x[time])

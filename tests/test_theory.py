@@ -111,7 +111,7 @@ def test_a_failed_claim_gives_a_failing_status(tmp_path, monkeypatch, capsys):
 
 def test_the_policy_table_is_what_the_agent_does_in_the_environment():
     loop = iape.make_loop(tiny(bandit_actions=2, bandit_horizon=3))
-    env, network = loop.batch.env, loop.learner.network
+    env, network = loop.batch.env, loop.plan.network
     shapes = jax.eval_shape(network.initial_variables, jax.random.PRNGKey(0))
     random = np.random.default_rng(0)
     variables = jax.tree.map(lambda leaf: random.uniform(0, 1, leaf.shape).astype("f"), shapes)

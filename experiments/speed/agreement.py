@@ -15,7 +15,11 @@ from iape.envs.games import GAMES
 from iape.networks.network import exact_products
 from iape.runs import machine
 from iape.runs.build import make_loop
-from iape.training.learn import Learner, LearnerState, Minibatch, take_minibatch
+from iape.training import collect
+from iape.training.learn import LearnerState, objective
+from iape.training.minibatches import Minibatch, take_minibatch
+from iape.training.optimizers import make_optimizer
+from iape.training.step import Loop
 
 RECORDINGS = Path(__file__).with_name("recordings")
 MAX_PIXEL_ERROR = 0.1
@@ -41,9 +45,9 @@ def check(platform: str, precision: str) -> list[Finding]:
         ]
     small = {"precision": precision, "num_envs": 8, "minibatch": 8, "rollout": 32}
     for given in ({"preset": "quick"}, {"preset": "paper", "observation": observation}):
-        learner, (state, batch) = first_minibatch(make_settings(**given, **small))
+        loop, (state, batch) = first_minibatch(make_settings(**given, **small))
         expected, found = (
-            one_update(learner, state, batch, where) for where in (jax.devices("cpu")[0], device)
+            one_update(loop, state, batch, where) for where in (jax.devices("cpu")[0], device)
         )
         findings.append(compare(f"One update of {given['preset']}", expected, found, precision))
     return findings
@@ -74,28 +78,33 @@ def replay(name: str, mode: str, observation: str, episodes: Arrays, frames: Arr
     return Finding(f"{name}, {mode}", f"{same} of {count} episodes, {drawn}", bool(agrees))
 
 
-def first_minibatch(settings: Settings) -> tuple[Learner, tuple[LearnerState, Minibatch]]:
+def first_minibatch(settings: Settings) -> tuple[Loop, tuple[LearnerState, Minibatch]]:
     """Collected on the CPU."""
     loop = make_loop(settings)
 
-    def collect(key: jax.Array) -> tuple[LearnerState, Minibatch]:
+    def first(key: jax.Array) -> tuple[LearnerState, Minibatch]:
         progress, actor, games = loop.init(key)
-        start = actor, loop.batch, games, loop.batch.empty_reserve(games), key
-        rollout = loop.collector.collect(progress.learner.variables, *start)[0]
+        start = actor, loop.batch, loop.batch.resume(games, actor.returns), key
+        rollout = collect.rollout(loop.plan, loop.rates, progress.learner.variables, *start)[0]
         return progress.learner, take_minibatch(rollout, np.zeros(settings.minibatch, int))  # type: ignore[arg-type]
 
     with jax.default_device(jax.devices("cpu")[0]):
-        return loop.learner, jax.device_get(jax.jit(collect)(jax.random.PRNGKey(0)))
+        return loop, jax.device_get(jax.jit(first)(jax.random.PRNGKey(0)))
 
 
-def one_update(learner: Learner, state: LearnerState, batch: Minibatch, device: Any) -> Any:
+def one_update(loop: Loop, state: LearnerState, batch: Minibatch, device: Any) -> Any:
     def update(state: LearnerState, batch: Minibatch) -> Any:
         params, key = state.variables["params"], jax.random.PRNGKey(0)
+
+        def total(params: Any) -> jax.Array:
+            return objective(
+                loop.plan, loop.rates, batch, key, state.variables | {"params": params}
+            )[0]
+
         with exact_products():
-            gradient, _ = jax.grad(learner.objective, has_aux=True)(
-                params, state.variables, batch, key
-            )
-            step, _ = learner.optimizer.update(gradient, state.optimizer, params)
+            gradient = jax.grad(total)(params)
+            optimizer = make_optimizer(loop.plan, loop.rates, loop.plan.passes)
+            step, _ = optimizer.update(gradient, state.optimizer, params)
         return {"gradient": gradient, "step": step}
 
     return jax.device_get(jax.jit(update)(*jax.device_put((state, batch), device)))

@@ -136,18 +136,12 @@ def _play(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
     tables = layout.place(batch.make_tables(), layout.whole)
 
     def start(tables: Any, key: jax.Array) -> Any:
-        games = batch.with_tables(tables).reset(key)
-        return games, batch.empty_reserve(games)
+        return batch.with_tables(tables).reset(key)[0]
 
     def rollout(tables: Any, games: Any, actions: jax.Array) -> Any:
         own = batch.with_tables(tables)
-        stock = own.stock(games[0], len(actions))
-
-        def step(carry: Any, step_actions: jax.Array) -> Any:
-            games, reserve, outcome = own.step(carry[0], carry[1], step_actions, stock=stock)
-            return (games, reserve), outcome
-
-        return jax.lax.scan(step, games, actions)
+        games, stock = own.stocked(games, len(actions))
+        return jax.lax.scan(lambda games, row: own.step(games, row, stock=stock), games, actions)
 
     jitted = jax.jit(rollout, out_shardings=(layout.split, layout.split_after_time))
     games = jax.jit(start, out_shardings=layout.split)(tables, jax.random.PRNGKey(0))

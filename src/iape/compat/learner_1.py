@@ -1,22 +1,13 @@
-"""The learner of formats 1 and 2, which their runs go on with. docs/runs.md lists its faults."""
+"""The learner of formats 1 and 2, which their runs go on with. docs/runs.md lists its faults.
 
-from typing import Any, NamedTuple
+Where it differs by one line, that line reads `learner_version`.
+"""
+
+from typing import Any
 
 from jax import Array
 
 from iape.envs.samplers import LevelReplay
-
-
-class Corrections(NamedTuple):
-    """What later learners do and learner 1 did not. `losses/owned.py` has one more."""
-
-    decays_outside_muon: bool
-    spares_frozen_weights: bool
-    ignores_constant_entries: bool
-
-
-def corrections(learner_version: int) -> Corrections:
-    return Corrections(*[learner_version > 1] * len(Corrections._fields))
 
 
 class WholeEpisodeReplay(LevelReplay):

@@ -37,6 +37,14 @@ class Reserve(NamedTuple):
     episodes: Array  # Which of the game's episodes it starts.
 
 
+class Running(NamedTuple):
+    """All that a batch carries from step to step."""
+
+    games: BatchState
+    reserve: Reserve
+    returns: Array  # Of the episodes under way.
+
+
 class Stock(NamedTuple):
     """All the start states that each game could need in a rollout: [games, steps]."""
 
@@ -61,36 +69,41 @@ class DeviceBatch:
     stocks_up: bool = False  # For accelerators: a GPU asks the host whether a loop is to go on.
     starts: Any = None  # Every level's start state, if they are kept.
 
-    def reset(self, key: Array) -> BatchState:
+    def reset(self, key: Array) -> tuple[Running, Array]:
+        """The state, and the first observations."""
         keys = jax.random.split(key, self.size)
         episodes = jnp.zeros(self.size, jnp.int32)
         states, levels = self._start(keys, episodes, None)
-        return BatchState(states, levels, keys, episodes, self._places(states))
+        games = BatchState(states, levels, keys, episodes, self._places(states))
+        return self.resume(games, jnp.zeros(self.size)), jax.vmap(self.env.observe)(states)
 
-    def observe(self, games: BatchState) -> Array:
-        return jax.vmap(self.env.observe)(games.states)
+    def resume(self, games: BatchState, returns: Array) -> Running:
+        """With an empty reserve."""
+        return Running(games, Reserve(games.states, games.levels, games.episodes), returns)
 
-    def empty_reserve(self, games: BatchState) -> Reserve:
-        return Reserve(games.states, games.levels, games.episodes)
-
-    def stock(self, games: BatchState, steps: int, chances: Array | None = None) -> Stock | None:
-        """With it, `step` has no loop. Most goes unused, but it is all built side by side."""
+    def stocked(
+        self, running: Running, steps: int, chances: Array | None = None
+    ) -> tuple[Running, Stock | None]:
+        """With a stock, `step` has no loop. Most goes unused, but it is all built side by side."""
+        games = running.games
+        if chances is not None:  # What is in reserve was drawn with other chances.
+            running = self.resume(games, running.returns)
         if not self.stocks_up or (self.starts is None and not self.stock_bytes(steps)):
-            return None
+            return running, None
         episodes = games.episodes[:, None] + np.arange(1, steps + 1)
         draw = jax.vmap(jax.vmap(self.level_of, (None, 0, None)), (0, 0, None))
         levels = draw(games.keys, episodes, chances)
         states = jax.vmap(self._states_of)(levels) if self.starts is None else None
-        return Stock(states, levels, games.episodes)
+        return running, Stock(states, levels, games.episodes)
 
     def step(
         self,
-        games: BatchState,
-        reserve: Reserve,
+        running: Running,
         actions: Array,
         chances: Array | None = None,
         stock: Stock | None = None,
-    ) -> tuple[BatchState, Reserve, Outcome]:
+    ) -> tuple[Running, Outcome]:
+        games, reserve, returns = running
         moved, rewards, done = jax.vmap(self.env.step)(games.states, actions)
         if stock is None:
             # Under a vmap over seeds, a cond would run at every step, and a loop does not.
@@ -106,8 +119,10 @@ class DeviceBatch:
             novel = jnp.any(self._places(moved) & ~games.visited, axis=1)
             visited = jnp.where(done[:, None], 0, games.visited) | self._places(states)
         games = BatchState(states, levels, games.keys, games.episodes + done, visited)
-        seen, cut = self.observe(games), jnp.zeros_like(done)
-        return games, reserve, Outcome(rewards.astype(float), done, cut, seen, levels, novel=novel)
+        rewards, seen = rewards.astype(float), jax.vmap(self.env.observe)(states)
+        returns += rewards
+        outcome = Outcome(rewards, done, jnp.zeros_like(done), seen, levels, None, novel, returns)
+        return Running(games, reserve, jnp.where(done, 0.0, returns)), outcome
 
     def make_tables(self, compiler_options: Any = None) -> Tables:
         """What jitted code should be passed, and not compile in. It builds the kept levels."""

@@ -13,6 +13,7 @@ from iape.envs.player import player_of
 from iape.errors import InputError
 from iape.observations import ObservationSpec
 from iape.parts.source import blamed, describe
+from iape.parts.traces import Trace, trace_of
 
 MAX_ACTIONS = 1_000_000
 PROBED_LEVELS = (0, 1, 2, 3, 4, 5, 2_000_000_000, MAX_LEVEL)
@@ -153,3 +154,11 @@ def _same(one: Episode, other: Episode) -> bool:
         for steps in zip(one, other, strict=True)
         for left, right in zip(*steps, strict=True)
     )
+
+
+def trace_env(env: Environment, options: dict[str, Any]) -> Trace:
+    def play(level: Any, action: Any) -> Any:
+        state = env.reset(level)
+        return env.observe(state), env.step(state, action)
+
+    return trace_of(play, (jax.ShapeDtypeStruct((), jnp.int32),) * 2, sorted(options.items()))

@@ -110,6 +110,7 @@ class Outcome(NamedTuple):
     levels: Any
     last_observations: Any = None  # Where an episode can be truncated: before any reset.
     novel: Any = None  # Where places are counted: whether the episode is here for the first time.
+    episode_returns: Any = None  # On the device: with this step, so a whole one where `done`.
 
 
 class HostStep(NamedTuple):

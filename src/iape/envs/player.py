@@ -1,11 +1,9 @@
 """On-device games, stepped from Python."""
 
-from typing import Any
-
 import jax
 import numpy as np
 
-from iape.envs.batching import BatchState, DeviceBatch, Reserve
+from iape.envs.batching import DeviceBatch
 from iape.envs.interface import (
     Environment,
     HostEnvironment,
@@ -52,28 +50,17 @@ class DeviceAsHostBatch:
     """A batch of on-device games behind the host interface, for learners that step from Python."""
 
     def __init__(self, batch: DeviceBatch, key: jax.Array) -> None:
-        self._batch, self._key = batch, key
-        self._tables = jax.device_put(batch.make_tables())
-        self._reset, self._step = jax.jit(self._start), jax.jit(self._advance)
+        self._key, self._tables = key, jax.device_put(batch.make_tables())
+        self._reset = jax.jit(lambda tables, key: batch.with_tables(tables).reset(key))
+        self._step = jax.jit(lambda tables, *given: batch.with_tables(tables).step(*given))
 
     def reset(self) -> tuple[np.ndarray, np.ndarray]:
-        self._games, observations = self._reset(self._tables, self._key)
-        self._reserve = self._batch.empty_reserve(self._games)
-        return np.array(observations), np.array(self._games.levels)
+        self._running, observations = self._reset(self._tables, self._key)
+        return np.array(observations), np.array(self._running.games.levels)
 
     def step(self, actions: np.ndarray, chances: np.ndarray | None = None) -> Outcome:
-        self._games, self._reserve, outcome = self._step(
-            self._tables, self._games, self._reserve, actions, chances
-        )
+        self._running, outcome = self._step(self._tables, self._running, actions, chances)
         return jax.tree.map(np.array, outcome)
 
     def close(self) -> None:
         pass
-
-    def _start(self, tables: Any, key: jax.Array) -> tuple[BatchState, jax.Array]:
-        batch = self._batch.with_tables(tables)
-        games = batch.reset(key)
-        return games, batch.observe(games)
-
-    def _advance(self, tables: Any, *arguments: Any) -> tuple[BatchState, Reserve, Outcome]:
-        return self._batch.with_tables(tables).step(*arguments)

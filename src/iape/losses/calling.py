@@ -2,63 +2,110 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jax import Array
 
+from iape.errors import InputError
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
 from iape.networks import Outputs
+from iape.networks.modules import apply_part, with_part
+from iape.parts.source import describe
 
-WEIGHTS = "loss"  # The name of the module's weights among the agent's.
+WEIGHTS = "loss"  # The name of the module's variables among the agent's.
 
 
 @dataclass(frozen=True, eq=False)
 class BoundLoss:
     hooks: Loss
     settings: LossSettings
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any]
+    is_built_in: bool
+    shapes: tuple[Outputs, Any]  # Of a minibatch's outputs, and of its observations.
 
     def __call__(
-        self, weights: Any, outputs: Outputs, trajectory: Trajectory, key: Array
-    ) -> tuple[Array, Metrics]:
+        self,
+        variables: Any,
+        outputs: Outputs,
+        trajectory: Trajectory,
+        observations: Array,
+        replay: Callable[[Array], Outputs],
+        key: Array,
+    ) -> tuple[Any, tuple[Array, Metrics]]:
+        """`replay` is the network on other observations [T+1, B, *shape]."""
+
+        def forward(change: Callable[[Array], Array]) -> Outputs:
+            changed = change(observations)
+            if getattr(changed, "shape", None) != observations.shape:
+                raise InputError(
+                    f"the change that a loss gives `forward` must keep the observations' shape, "
+                    f"{list(observations.shape)}, but it returns {describe(changed)}"
+                )
+            return replay(changed)
+
+        arguments = outputs, trajectory._replace(observations=observations[:-1]), self.settings
+        variables, result = self._run(
+            self.hooks.function, variables, arguments, key, forward=forward
+        )
+        is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
+        return variables, result if is_pair else (result, {})
+
+    def prepare(
+        self,
+        variables: Any,
+        trajectory: Trajectory,
+        final_values: Array,
+        observations: Array,
+        final_observations: Array,
+        key: Array,
+    ) -> tuple[Any, Any]:
+        if self.hooks.prepare is None:
+            return variables, None
+        arguments = trajectory._replace(observations=observations), final_values, self.settings
+        return self._run(
+            self.hooks.prepare, variables, arguments, key, final_observations=final_observations
+        )
+
+    def with_first_variables(self, variables: Any, key: Array) -> Any:
+        """The module's, in the shapes that the loss's own use of it gives them."""
         if self.hooks.module is None:
-            return self._run(None, outputs, trajectory, key)
-        result: Any = self.hooks.module.apply(
-            {"params": weights}, outputs, trajectory, key, method=self._in_module, rngs=key
-        )
-        return result
+            return variables
+        own = self.hooks.module.init(key, method=lambda module: self.on_zeros(module, key))
+        return with_part(variables, WEIGHTS, own)
 
-    def initial_variables(self, outputs: Outputs, trajectory: Trajectory, key: Array) -> Any:
-        """Those of the module, in the shapes that the function's own use of it gives them."""
-        assert self.hooks.module is not None
-        return self.hooks.module.init(key, outputs, trajectory, key, method=self._in_module)
-
-    def prepared(self, trajectory: Trajectory, final_values: Array) -> Trajectory:
-        prepare = self.hooks.prepare
-        if prepare is None:
-            return trajectory
-        options = _asked_for(prepare, self.options)
-        return trajectory._replace(
-            prepared=prepare(trajectory, final_values, self.settings, **options)
-        )
-
-    @property
-    def _in_module(self) -> Callable[..., Any]:
-        return lambda module, *arguments: self._run(module, *arguments)
+    def on_zeros(self, variables: Any, key: Array, outputs: Any = None) -> tuple[Any, Any]:
+        """The function's result and `prepare`'s, with no network."""
+        zeros, observations = jax.tree.map(jnp.zeros_like, self.shapes)
+        outputs = zeros if outputs is None else outputs
+        real, whole, flags = (jnp.zeros(outputs.logits.shape[:2], t) for t in (float, int, bool))
+        trajectory = Trajectory(whole, real, flags, flags, whole, whole, real, real)
+        seen = observations[:-1], observations[-1]
+        variables, prepared = self.prepare(variables, trajectory, real[0], *seen, key)
+        trajectory = trajectory._replace(prepared=prepared)
+        return self(variables, outputs, trajectory, observations, lambda _: outputs, key)[
+            1
+        ], prepared
 
     def _run(
-        self, module: nn.Module | None, outputs: Outputs, trajectory: Trajectory, key: Array
-    ) -> tuple[Array, Metrics]:
-        function = self.hooks.function
-        offered = {"key": key, **({} if module is None else {"module": module}), **self.options}
-        result = function(outputs, trajectory, self.settings, **_asked_for(function, offered))
-        is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
-        return result if is_pair else (result, {})
+        self, hook: Callable[..., Any], variables: Any, arguments: Any, key: Array, **offered: Any
+    ) -> tuple[Any, Any]:
+        """While the module is being initialised, it stands in for the variables, already bound."""
+
+        def run(module: Any) -> Any:
+            known = {"key": key, "module": module, **offered, **self.options}
+            return hook(
+                *arguments, **{name: known[name] for name in asked_for(hook) if name in known}
+            )
+
+        if self.hooks.module is None or not isinstance(variables, dict):
+            return variables, run(self.hooks.module and variables)
+        return apply_part(self.hooks.module, WEIGHTS, variables, run, key)
 
 
-def _asked_for(function: Callable[..., Any], offered: dict[str, Any]) -> dict[str, Any]:
-    parameters = list(inspect.signature(function).parameters.values())
-    named = [p.name for n, p in enumerate(parameters) if n >= 3 or p.kind is p.KEYWORD_ONLY]
-    return {name: offered[name] for name in named if name in offered}
+def asked_for(hook: Callable[..., Any]) -> list[str]:
+    """Its arguments after the first three."""
+    parameters = inspect.signature(hook).parameters.values()
+    return [p.name for n, p in enumerate(parameters) if n >= 3 or p.kind is p.KEYWORD_ONLY]

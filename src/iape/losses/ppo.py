@@ -8,7 +8,6 @@ from iape.errors import InputError
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
 from iape.losses.owned import actor_critic, normalised, owned, per_sequence, sequences
 from iape.networks import Outputs
-from iape.traced import is_on
 
 PASSES = 3
 
@@ -35,7 +34,8 @@ def ppo(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tup
         centred = advantages - view.mean(advantages)
         deviation = jnp.maximum(jnp.sqrt(view.mean(centred**2)), settings.advantage_floor)
         advantages = centred / (deviation + 1e-8)
-    if is_on(settings.value_clip):  # Of the value and its bounded twin, the worse one counts.
+    if isinstance(settings.value_clip, Array) or settings.value_clip:  # Traced only when it is on.
+        # Of the value and its bounded twin, the worse one counts.
         old, reach = trajectory.behaviour_values, settings.value_clip
         near = old + jnp.clip(view.values - old, -reach, reach)
         is_worse = jnp.abs(near - targets) > jnp.abs(view.values - targets)

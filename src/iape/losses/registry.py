@@ -9,13 +9,15 @@ import jax.numpy as jnp
 
 from iape.errors import InputError
 from iape.losses import BUILT_IN
-from iape.losses.calling import BoundLoss
-from iape.losses.interface import Loss, LossSettings, Trajectory
+from iape.losses.calling import BoundLoss, asked_for
+from iape.losses.interface import Loss, LossSettings
 from iape.networks import Outputs
 from iape.parts.loading import Kind, Part
 from iape.parts.options import Options, defaults_of
 from iape.parts.source import blamed, describe
+from iape.parts.traces import KEY, Trace, trace_of
 
+OFFERED = ("key", "module", "forward", "final_observations")
 RESERVED_METRICS = {
     *("step", "loss", "steps_per_second", "episodes", "episode_return", "episode_length"),
     *("train_return", "validation_return", "test_return", "entropy", "head_share"),
@@ -32,48 +34,60 @@ def _defaults(found: Any) -> Options:
     options: Options = {}
     for function in filter(callable, (loss.prepare, loss.function)):
         options |= defaults_of(function, after=3)  # type: ignore[arg-type]
-    # As `key=None` or `module=None`, these two ask for what their names say.
-    return {k: v for k, v in options.items() if k not in ("key", "module") or v is not None}
+    # With the default None, these too ask for what their names say.
+    return {k: v for k, v in options.items() if k not in OFFERED or v is not None}
 
 
 LOSS = Kind("loss", BUILT_IN, _defaults)
 
 
-def make_loss(part: Part, options: Options, settings: LossSettings) -> BoundLoss:
+def make_loss(part: Part, options: Options, settings: LossSettings, shapes: Any) -> BoundLoss:
     loss = as_loss(part.found)
     try:
-        signature = inspect.signature(loss.function)
-        asked = {name: None for name in list(signature.parameters)[3:] if name in ("key", "module")}
-        signature.bind(None, None, None, **asked)
+        asked = [name for name in asked_for(loss.function) if name in OFFERED]
+        inspect.signature(loss.function).bind(None, None, None, **dict.fromkeys(asked))
     except TypeError as error:
         raise InputError(
             f"{part.label} must be a function with the signature (outputs, trajectory, settings), "
             "and a default for each of its options"
         ) from error
+    asked += asked_for(loss.prepare) if callable(loss.prepare) else []
     wants_module = "module" in asked and "module" not in options
     if wants_module != isinstance(loss.module, nn.Module) or (loss.module and not wants_module):
         raise InputError(
             f"{part.label} must be Loss(function, module=A_FLAX_MODULE()), where the function "
-            "has an argument `module`"
+            "or `prepare` has an argument `module`"
         )
-    return BoundLoss(loss, settings, options)
+    return BoundLoss(loss, settings, options, part.identity is None, shapes)
 
 
-def check_loss(label: str, loss: BoundLoss, outputs: Outputs, trajectory: Trajectory) -> None:
-    """Traces the loss and its hooks on a minibatch of these shapes. Compiles nothing."""
-    steps, batch, _, actions = outputs.logits.shape
+def trace_loss(label: str, loss: BoundLoss) -> Trace:
+    """Checks the loss and its hooks on the way. Compiles nothing."""
 
-    def trace(outputs: Outputs, trajectory: Trajectory) -> Any:
-        key, hooks = jax.random.PRNGKey(0), loss.hooks
-        trajectory = loss.prepared(trajectory, trajectory.rewards[0])
-        own = loss.initial_variables(outputs, trajectory, key) if hooks.module else {}
-        if set(own) - {"params"} or (hooks.module and not own):
-            raise InputError(f"{label}: its module must be used, and hold weights and nothing else")
-        policies = [p(outputs.logits[0], trajectory.heads[0]) for p in (hooks.act, hooks.evaluate)]
-        return loss(own.get("params"), outputs, trajectory, key), trajectory.prepared, policies
+    def use(key: Any, outputs: Outputs) -> Any:
+        variables, hooks = loss.with_first_variables({"params": {}}, key), loss.hooks
+        if hooks.module and not jax.tree.leaves(variables):
+            raise InputError(f"{label}: its module must be used")
+        heads = jnp.zeros(outputs.logits.shape[1], int)
+        policies = [policy(outputs.logits[0], heads) for policy in (hooks.act, hooks.evaluate)]
+
+        def total(params: Any, outputs: Outputs) -> Any:
+            result, prepared = loss.on_zeros({**variables, "params": params}, key, outputs)
+            _check_results(label, outputs, *result, prepared, policies)
+            return result
+
+        return jax.grad(total, argnums=(0, 1), has_aux=True)(variables["params"], outputs), policies
 
     with blamed(f"{label} fails on a minibatch"):
-        (total, metrics), prepared, policies = jax.eval_shape(trace, outputs, trajectory)
+        given = loss.settings, sorted(loss.options.items()), loss.shapes
+        return trace_of(use, (KEY, loss.shapes[0]), given)
+
+
+def _check_results(
+    label: str, outputs: Outputs, total: Any, metrics: Any, prepared: Any, policies: list[Any]
+) -> None:
+    steps, batch, _, actions = outputs.logits.shape
+    total, metrics = jax.tree.map(_as_array, (total, metrics))
     if getattr(total, "shape", None) != () or not jnp.issubdtype(total.dtype, jnp.floating):
         raise InputError(f"{label} must return a real scalar, not {describe(total)}")
     for key, value in metrics.items():
@@ -85,3 +99,7 @@ def check_loss(label: str, loss: BoundLoss, outputs: Outputs, trajectory: Trajec
         raise InputError(f"{label}: `prepare` must return arrays of [T, B, ...]")
     if any(getattr(policy, "shape", None) != (batch, actions) for policy in policies):
         raise InputError(f"{label}: `act` and `evaluate` must return log-probabilities [B, A]")
+
+
+def _as_array(value: Any) -> Any:
+    return jnp.asarray(value) if isinstance(value, int | float) else value

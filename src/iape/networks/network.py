@@ -15,7 +15,9 @@ from iape.networks.belief import Belief, Memory
 from iape.networks.encoders import BATCH_NORM_MOMENTUM
 from iape.networks.grown_tuple import GrownTuple
 from iape.networks.heads import Heads
+from iape.networks.modules import kept, statistics
 from iape.observations import ObservationSpec
+from iape.parts.traces import KEY
 
 NORMS = ("batch", "layer", "none")
 OBSERVATION_SCALING = "observation_scaling"  # The collection that holds its statistics.
@@ -79,7 +81,7 @@ class Network(nn.Module):
         # Sequence by sequence, so that a batch split over devices stays split when flattened.
         frames = inputs.observations.swapaxes(0, 1).reshape(batch * steps, *self.spec.shape)
         with exact_products():
-            features = encode(self.encoder, self._as_floats(frames), learning)
+            features = encode(self.encoder, self.as_floats(self.variables, frames), learning)
             features = features.reshape(batch, steps, -1).swapaxes(0, 1)
             memory, beliefs = self._believe(memory, features, inputs)
             features = features.astype(jnp.float32)
@@ -95,15 +97,16 @@ class Network(nn.Module):
             logits, values = policy(for_policy), value(for_value).squeeze(-1)
         return memory, Outputs(logits, values, features, beliefs)
 
-    def _as_floats(self, frames: Array) -> Array:
-        if not self.scale_observations:
+    @nn.nowrap
+    def as_floats(self, variables: Any, frames: Array) -> Array:
+        """[N, *shape], as an encoder gets them."""
+        if OBSERVATION_SCALING not in variables:
             floats = frames.astype(self.dtype)
-            return floats * (1 / 255) if frames.dtype == jnp.uint8 else floats
-        parts = self._scaled_parts(frames)
-        first = scaling.first_ranged_moments if self.ignores_constants else scaling.first_moments
-        for name, part in parts.items():
-            moments = self.variable(OBSERVATION_SCALING, name, first, part.shape[-1:])
-            parts[name] = scaling.standardised(moments.value, part)
+            return floats * (1 / 255) if self.spec.dtype == "uint8" else floats
+        parts = {
+            name: scaling.standardised(variables[OBSERVATION_SCALING][name], part)
+            for name, part in self._scaled_parts(frames).items()
+        }
         if "picture" not in parts:
             return parts["entries"].reshape(frames.shape).astype(self.dtype)
         rest = parts.get("entries", jnp.zeros((len(frames), 0)))
@@ -166,7 +169,36 @@ class Network(nn.Module):
 
     @nn.nowrap
     def initial_variables(self, key: Array) -> Any:
-        return self.init(key, self.blank_memory(1), self.blank_inputs(1, 1))
+        inputs = self.blank_inputs(1, 1)
+        variables = dict(self.init(key, self.blank_memory(1), inputs))
+        if self.scale_observations:
+            first = (
+                scaling.first_ranged_moments if self.ignores_constants else scaling.first_moments
+            )
+            parts = self._scaled_parts(inputs.observations[0]).items()
+            variables[OBSERVATION_SCALING] = {name: first(part.shape[-1:]) for name, part in parts}
+        return variables
+
+    @nn.nowrap
+    def replay(
+        self, variables: Any, memory: Any, inputs: Inputs, key: Array
+    ) -> tuple[Any, Outputs]:
+        """For learning: the variables with new statistics, and outputs as a loss gets them."""
+        (_, outputs), changed = self.apply(
+            variables, memory, inputs, learning=True, mutable=statistics(variables), rngs=key
+        )
+        return variables | kept(variables, changed), outputs._replace(logits=outputs.logits[:-1])
+
+    @nn.nowrap
+    def minibatch_shapes(self, steps: int, batch: int) -> tuple[Outputs, Any]:
+        """Of the outputs that a loss gets, and of the observations behind them."""
+
+        def blank(key: Array) -> tuple[Outputs, Array]:
+            memory, inputs = self.blank_memory(batch), self.blank_inputs(steps + 1, batch)
+            outputs = self.replay(self.initial_variables(key), memory, inputs, key)[1]
+            return outputs, inputs.observations
+
+        return jax.eval_shape(blank, KEY)
 
     @nn.nowrap
     def step(self, variables: Any, memory: Any, inputs: Inputs) -> tuple[Memory | None, Outputs]:

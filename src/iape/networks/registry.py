@@ -1,6 +1,5 @@
 """Finds an encoder by its name, and checks it."""
 
-import dataclasses
 from typing import Any
 
 import flax.linen as nn
@@ -9,53 +8,33 @@ import jax.numpy as jnp
 
 from iape.errors import InputError
 from iape.networks.encoders import ENCODERS
-from iape.networks.network import encode
+from iape.networks.modules import PROBE_BATCH, make_module, module_defaults, without_options
+from iape.networks.network import Network, encode
 from iape.observations import ObservationSpec
 from iape.parts.loading import Kind, Part
-from iape.parts.options import Options, defaults_of, is_plain
+from iape.parts.options import Options
 from iape.parts.source import blamed, describe
-
-NOT_OPTIONS = ("parent", "name")
-PROBE_BATCH = 13  # Unlikely to be the size of any other axis.
+from iape.parts.traces import KEY, Trace, trace_of
 
 
 def _defaults(found: Any) -> Options:
-    if any(found is own for own in ENCODERS.values()):
-        return {}  # Their sizes are settings.
-    if isinstance(found, nn.Module):
-        values = {field.name: getattr(found, field.name) for field in dataclasses.fields(found)}
-        return {k: v for k, v in values.items() if k not in NOT_OPTIONS and is_plain(v)}
-    return defaults_of(found, NOT_OPTIONS) if callable(found) else {}
+    """The sizes of the built-in ones are settings."""
+    return {} if any(found is own for own in ENCODERS.values()) else module_defaults(found)
 
 
-def _without_options(found: Any) -> Any:
-    """So that a module and its class, with the same options, are one encoder."""
-    if not isinstance(found, nn.Module):
-        return found, {}
-    options = (*_defaults(found), *NOT_OPTIONS)
-    fields = (field for field in dataclasses.fields(found) if field.name not in options)
-    values = ((field, getattr(found, field.name)) for field in fields)
-    return type(found), {field.name: value for field, value in values if value is not field.default}
-
-
-ENCODER = Kind("encoder", ENCODERS, _defaults, _without_options)
+ENCODER = Kind("encoder", ENCODERS, _defaults, without_options)
 
 
 def make_encoder(part: Part, options: Options, spec: ObservationSpec, **sizes: Any) -> nn.Module:
     """`sizes` are for the built-in encoders. A user's is traced, and nothing is compiled."""
     if part.identity is None:
         return part.found(spec, **sizes)
-    with blamed(f"{part.label} cannot be made"):
-        is_made = isinstance(part.found, nn.Module)
-        encoder = part.found.clone(**options) if is_made else part.found(**options)
-    if not isinstance(encoder, nn.Module):
-        raise InputError(f"{part.label} must be a flax.linen.Module, not {describe(encoder)}")
-    encoder = encoder.clone(name=None)  # Its weights are saved under the name `encoder`.
+    encoder = make_module(part, options)
     observations = jax.ShapeDtypeStruct((PROBE_BATCH, *spec.shape), sizes["dtype"])
     with blamed(f"{part.label} fails on observations [N, {', '.join(map(str, spec.shape))}]"):
         features, _ = jax.eval_shape(
             lambda key, x: encoder.init_with_output(key, x, False, method=encode),
-            jax.ShapeDtypeStruct((2,), jnp.uint32),
+            KEY,
             observations,
         )
     shape: Any = getattr(features, "shape", ())
@@ -69,3 +48,21 @@ def make_encoder(part: Part, options: Options, spec: ObservationSpec, **sizes: A
             f"it returns {describe(features)}"
         )
     return encoder
+
+
+def trace_network(label: str, network: Network, options: Any) -> Trace:
+    """As it acts and as it learns. That is also the last check of a user's part in it."""
+
+    def use(key: Any) -> Any:
+        variables, memory = network.initial_variables(key), network.blank_memory(PROBE_BATCH)
+        inputs = network.blank_inputs(2, PROBE_BATCH)
+
+        def size(params: Any) -> Any:
+            found = network.replay({**variables, "params": params}, memory, inputs, key)
+            return found[1].logits.sum(), found
+
+        acted = network.apply(variables, memory, inputs)
+        return acted, jax.grad(size, has_aux=True)(variables["params"])
+
+    with blamed(f"{label} fails on a minibatch"):
+        return trace_of(use, (KEY,), options)

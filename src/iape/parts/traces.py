@@ -17,6 +17,7 @@ import numpy as np
 from jax.extend import core
 
 Trace = dict[str, str]
+KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 
 
 def trace_of(function: Callable[..., Any], shapes: tuple[Any, ...], given: Any) -> Trace:

@@ -18,8 +18,7 @@ from iape.losses.registry import as_loss
 from iape.networks import Inputs, Memory, Network
 from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.traces import has_changed
-from iape.runs import traces
-from iape.runs.build import make_network
+from iape.runs.build import make_network, trace_agent
 from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints
 from iape.storage.files import local_path
@@ -95,8 +94,8 @@ def open_run(path: Path, encoder: Any, loss: Any) -> tuple[Agent, Config, checkp
     config = read_config(path)
     settings = settings_of(config)
     part = _named_again("encoder", config, encoder)
-    network = make_network(settings, part, spec_of(config), config["num_actions"])
-    trace = functools.partial(traces.of_encoder, network, settings.encoder_options)
+    network = make_network(settings, {"encoder": part}, spec_of(config), config["num_actions"])
+    trace = functools.partial(trace_agent, part.label, network, settings)
     if has_changed(config["traces"].get("encoder"), trace):
         raise _other_source(part)
     policy = ensemble.POLICIES.get(config["evaluation_policy"])

@@ -1,7 +1,8 @@
-"""Turns settings into the environment, network, collector and learner that they describe."""
+"""Turns settings into the environment and the plan of training that they describe."""
 
 import dataclasses
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,29 +11,33 @@ import jax.numpy as jnp
 
 from iape import ensemble
 from iape.compat import learner_1
-from iape.config.fields import flattened
+from iape.config.fields import KINDS, flattened
 from iape.config.settings import Settings
 from iape.envs.batching import DeviceBatch
+from iape.envs.check import trace_env
 from iape.envs.interface import Environment, HostEnvironment
 from iape.envs.samplers import Sampler, Uniform
 from iape.errors import InputError
-from iape.losses import LossSettings
-from iape.losses.calling import BoundLoss
-from iape.losses.registry import check_loss, make_loss
+from iape.losses import Loss, LossSettings
+from iape.losses.registry import as_loss, make_loss, trace_loss
 from iape.networks import Network
-from iape.networks.registry import make_encoder
+from iape.networks.registry import make_encoder, trace_network
 from iape.observations import ObservationSpec, with_picture
 from iape.parts.loading import Part
 from iape.parts.options import as_saved
 from iape.parts.source import blamed
+from iape.parts.traces import KEY, Trace
 from iape.runs.parts import Parts, encoder_name, load_parts, make_env, part_of
-from iape.traced import Numbers, numbers_of
-from iape.training.collect import Collector
 from iape.training.drivers import DeviceDriver, Driver, HostDriver
-from iape.training.learn import Learner
-from iape.training.loop import Loop, Trainer
-from iape.training.optimizers import Optimizer
+from iape.training.learn import first_state
+from iape.training.plan import Plan, Rates, rates_of
 from iape.training.sharding import Layout
+from iape.training.step import Loop
+
+NETWORK_SETTINGS = (
+    *("heads", "shared_layer", "own_scale", "encoder", "encoder_options", "encoder_units"),
+    *("encoder_layers", "memory", "memory_units", "skip", "norm", "scale_observations"),
+)
 
 
 @dataclass(frozen=True)
@@ -40,24 +45,45 @@ class Experiment:
     settings: Settings  # With the encoder, the passes and every option decided.
     parts: Parts
     env: Environment | HostEnvironment
-    trainer: Trainer
+    plan: Plan
     asked: list[str]  # The settings and options that were given, and not left to the preset.
+    traces: dict[str, Trace]  # Of the user's own parts.
 
     @property
-    def numbers(self) -> Numbers:
-        return numbers_of(self.settings, "loss" not in self.parts)
+    def rates(self) -> Rates:
+        return rates_of(self.settings)
 
     def loop(self, platform: str = "cpu") -> Loop:
         settings = self.settings
         if not isinstance(self.env, Environment):
             raise InputError(f"--env {settings.env} steps on the host, so it has no pure loop")
         sizes, counts_places = (settings.num_envs, settings.drawn_range), settings.novelty_bonus > 0
-        return Loop(DeviceBatch(self.env, *sizes, counts_places, platform != "cpu"), self.trainer)
+        batch = DeviceBatch(self.env, *sizes, counts_places, platform != "cpu")
+        return Loop(self.plan, self.rates, batch)
 
     def driver(self, layout: Layout) -> Driver:
         if isinstance(self.env, Environment):
-            return DeviceDriver(self.loop(layout.devices[0].platform), layout, self.numbers)
-        return HostDriver(self.env, self.settings.drawn_range, self.trainer, layout, self.numbers)
+            return DeviceDriver(self.loop(layout.devices[0].platform), layout)
+        return HostDriver(self.env, self.settings.drawn_range, self.plan, self.rates, layout)
+
+    def variable_shapes(self) -> Any:
+        return jax.eval_shape(partial(first_state, self.plan, self.rates), KEY).variables
+
+    def trace(self, kind: str) -> Trace:
+        """Tracing a part also checks it."""
+        label, settings = self.parts[kind].label, self.settings
+        if kind == "env":
+            return trace_env(self.env, settings.env_options)
+        if kind == "loss":
+            return trace_loss(label, self.plan.loss)
+        return trace_agent(label, self.plan.network, settings)
+
+
+def trace_agent(label: str, network: Network, settings: Settings) -> Trace:
+    """It is the same with any loss, since an agent can be loaded without one."""
+    sizes = [getattr(settings, name) for name in NETWORK_SETTINGS if name not in KINDS]
+    given = sizes, settings.precision, settings.equal_heads, settings.learner_version
+    return trace_network(label, network, (given, network.spec, network.num_actions))
 
 
 def make_loop(
@@ -94,42 +120,42 @@ def build(
     names |= {"loss": settings.loss, "sampler": settings.sampler}
     chosen = {kind: part_of(kind, name, parts) for kind, name in names.items()}
     options = {k: part.options(getattr(settings, f"{k}_options")) for k, part in chosen.items()}
-    fields = (field.name for field in dataclasses.fields(LossSettings))
-    loss_settings = LossSettings(**{name: getattr(settings, name) for name in fields})
-    loss = make_loss(chosen["loss"], options["loss"], loss_settings)
+    hooks = as_loss(chosen["loss"].found)
     settings = dataclasses.replace(
         settings,
         encoder=names["encoder"],
-        passes=settings.passes or loss.hooks.passes,
+        passes=settings.passes or hooks.passes,
         env_options=env_options,
         **{f"{kind}_options": as_saved(own) for kind, own in options.items()},  # type: ignore[arg-type]
     )
-    _check_fit(settings, env, spec, loss)
-    network = make_network(settings, chosen["encoder"], spec, env.num_actions)
-    policy = loss.hooks.act if settings.actor == "auto" else ensemble.POLICIES[settings.actor]
-    collector = Collector(
-        network,
-        policy,
-        settings.rollout,
-        settings.cutout,
-        settings.gamma,
-        settings.scale_rewards,
-        settings.novelty_bonus,
-        settings.reward_scale,
-        settings.reward_gamma,
-    )
-    learner = _learner(settings, network, loss, policy)
+    _check_fit(settings, env, spec, hooks)
+    network = make_network(settings, chosen, spec, env.num_actions)
     with blamed(f"{chosen['encoder'].label} fails on a minibatch"):
-        arguments = learner.loss_arguments()
-    check_loss(chosen["loss"].label, loss, *arguments)
-    sampler = _sampler(settings, chosen["sampler"], env)
-    trainer = Trainer(collector, learner, sampler, settings.train_range, settings.num_envs)
-    return Experiment(settings, parts, env, trainer, asked)
+        shapes = network.minibatch_shapes(settings.rollout, settings.minibatch)
+    plan = _filled(
+        Plan,
+        settings,
+        network=network,
+        loss=make_loss(chosen["loss"], options["loss"], _filled(LossSettings, settings), shapes),
+        policy=hooks.act if settings.actor == "auto" else ensemble.POLICIES[settings.actor],
+        sampler=_sampler(settings, chosen["sampler"], env),
+    )
+    experiment = Experiment(settings, parts, env, plan, asked, {})
+    untraced = {"sampler", *(["env"] if isinstance(env, HostEnvironment) else [])}
+    traces = {kind: experiment.trace(kind) for kind in parts if kind not in untraced}
+    return dataclasses.replace(experiment, traces=traces)
+
+
+def _filled(kind: Any, settings: Settings, **own: Any) -> Any:
+    """A dataclass whose other fields are the settings of the same names."""
+    names = (field.name for field in dataclasses.fields(kind) if field.name not in own)
+    return kind(**own, **{name: getattr(settings, name) for name in names})
 
 
 def make_network(
-    settings: Settings, encoder: Part, spec: ObservationSpec, num_actions: int
+    settings: Settings, chosen: Parts, spec: ObservationSpec, num_actions: int
 ) -> Network:
+    encoder = chosen["encoder"]
     if getattr(encoder.found, "needs_picture", False) and spec.picture is None:
         raise InputError(
             f"{encoder.label} needs pictures, and --env {settings.env} shows "
@@ -154,7 +180,7 @@ def make_network(
     )
 
 
-def _check_fit(settings: Settings, env: Any, spec: ObservationSpec, loss: BoundLoss) -> None:
+def _check_fit(settings: Settings, env: Any, spec: ObservationSpec, hooks: Loss) -> None:
     if settings.cutout and (spec.picture is None or spec.dtype != "uint8"):
         raise InputError(
             f"cutout (--method {settings.method}) needs uint8 pictures, "
@@ -165,7 +191,7 @@ def _check_fit(settings: Settings, env: Any, spec: ObservationSpec, loss: BoundL
             f"--novelty-bonus (--method {settings.method}) pays for entering new places, "
             f"and --env {settings.env} names no places"
         )
-    if settings.shuffle_steps and (settings.memory != "none" or not loss.hooks.stepwise):
+    if settings.shuffle_steps and (settings.memory != "none" or not hooks.stepwise):
         raise InputError(
             "--shuffle-steps needs --memory none and a loss that takes each step on its own, "
             "such as ppo: add --no-shuffle-steps"
@@ -185,26 +211,3 @@ def _sampler(settings: Settings, part: Part, env: Environment | HostEnvironment)
             f"{part.label} cannot run on --env {settings.env}: {env.why_no_chosen_levels}"
         )
     return sampler
-
-
-def _learner(
-    settings: Settings, network: Network, loss: BoundLoss, policy: ensemble.Policy
-) -> Learner:
-    optimizer = Optimizer(
-        settings.optimizer,
-        settings.updates,
-        settings.anneal,
-        settings.learning_rate,
-        settings.muon_rate,
-        settings.adam_epsilon,
-        settings.max_grad_norm,
-        decays=settings.optimizer == "muon" and settings.learner_version > 1,
-        l2=settings.l2,
-        policy_share=settings.heads**-0.5
-        if settings.slow_heads and not settings.shared_layer
-        else 1,
-    )
-    assert settings.passes is not None
-    sizes = settings.rollout, settings.minibatch, settings.passes
-    rest = settings.l2, settings.shuffle_steps, settings.learner_version > 1
-    return Learner(network, loss, policy, optimizer, *sizes, *rest)

@@ -17,11 +17,11 @@ from iape.errors import Interrupted, RunError, warn
 from iape.runs import scoring, signals
 from iape.runs.progress import Bar
 from iape.storage import checkpoints, logs, results
-from iape.traced import Numbers
 from iape.training import hosts
 from iape.training.drivers import Driver
 from iape.training.episodes import Evaluator
-from iape.training.loop import TrainState
+from iape.training.plan import Rates
+from iape.training.step import TrainState
 
 Callback = Callable[[dict[str, Any]], Any]
 
@@ -31,7 +31,7 @@ class Chunks:
     """What one run does between chunks."""
 
     settings: Settings
-    numbers: Numbers
+    rates: Rates
     driver: Driver
     evaluator: Evaluator
     folder: Path | None  # None on every process but the one that writes.
@@ -63,7 +63,7 @@ def train_in_chunks(runs: list[Chunks], states: list[TrainState], bar: Bar) -> l
     with ExitStack() as stack:
         with bar.waiting("Compiling"):
             stacked = jax.tree.map(lambda *a: np.stack(a), *states) if runs[1:] else states[0]
-            driver.load(stacked, runs[0].numbers)
+            driver.load(stacked, runs[0].rates)
         received = stack.enter_context(signals.deferred())
         with hosts.together():
             folders = filter(None, (run.folder for run in runs))

@@ -68,13 +68,11 @@ def is_small(experiment: Experiment, layout: Layout) -> bool:
 
 def _needs(experiment: Experiment, layout: Layout) -> Needs:
     devices = len(layout.devices)
-    settings, env, learner = experiment.settings, experiment.env, experiment.trainer.learner
+    settings, env, plan = experiment.settings, experiment.env, experiment.plan
     spec, sizes = env.spec, "lower --num-envs, --rollout or --minibatch"
     units = settings.encoder_units * settings.encoder_layers + settings.heads * env.num_actions
-    units += learner.network.memory_units or 0
-    a_step = spec.size * getattr(
-        learner.network.encoder, "activation_bytes", USERS_ACTIVATION_BYTES
-    )
+    units += plan.network.memory_units or 0
+    a_step = spec.size * getattr(plan.network.encoder, "activation_bytes", USERS_ACTIVATION_BYTES)
     a_step += BYTES_A_UNIT * units + 16 * min(settings.n, settings.rollout)
     frame, a_game, tables = spec.size * np.dtype(spec.dtype).itemsize, BYTES_A_GAME, 0
     if isinstance(env, Environment):
@@ -83,7 +81,7 @@ def _needs(experiment: Experiment, layout: Layout) -> Needs:
         kept = batch.kept_bytes()
         a_game += 0 if kept else batch.stock_bytes(settings.rollout) // settings.num_envs
         tables = size_in_bytes(env.tables()) + kept
-    weights = size_in_bytes(jax.eval_shape(learner.init, jax.random.PRNGKey(0)).variables)
+    weights = size_in_bytes(experiment.variable_shapes())
     repeats = settings.episodes + settings.heads * settings.evaluate_heads * (settings.heads > 1)
     episodes = repeats * sum(levels.size for levels in settings.ranges.values())
     return {

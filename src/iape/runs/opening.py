@@ -23,7 +23,7 @@ from iape.storage.files import local_path
 from iape.storage.format import Config, extended, settings_of, write_config
 from iape.storage.locks import FolderInUse, locked
 from iape.training import hosts
-from iape.training.loop import TrainState
+from iape.training.step import TrainState
 
 
 class Opened(NamedTuple):
@@ -103,7 +103,7 @@ def open_for_training(
         driver, evaluator = programs.get(experiment, config, layout)
         stack.enter_context(closing(driver))
         chunks = Chunks(
-            settings, experiment.numbers, driver, evaluator, path if leads else None, callback
+            settings, experiment.rates, driver, evaluator, path if leads else None, callback
         )
         yield Opened(chunks, saved, config, *hosts.from_one(leader, (checkpoint, warm)))
 
@@ -133,7 +133,7 @@ def _check_start(
 def _announce(path: Path, experiment: Experiment, config: Config) -> None:
     print(f"Run: {path}", flush=True)
     env, settings = experiment.env, experiment.settings
-    spec = experiment.trainer.learner.network.spec
+    spec = experiment.plan.network.spec
     if isinstance(env, HostEnvironment) and env.reading:
         how = env.reading if spec == env.spec else "the observation as it did when it began"
         scale = "by running statistics" if settings.scale_observations else None

@@ -29,7 +29,10 @@ class Programs:
         self._kept: dict[str, Program] = {}
 
     def get(self, experiment: Experiment, config: Config, layout: Layout) -> Program:
-        values = experiment.settings.values() | dict.fromkeys(["seed", *experiment.numbers])
+        rates = experiment.rates._asdict().items()
+        values = experiment.settings.values() | {k: v is None for k, v in rates} | {"seed": None}
+        if not experiment.plan.loss.is_built_in:
+            values |= vars(experiment.plan.loss.settings)
         key = json.dumps([values, [config[name] for name in SHAPING]], sort_keys=True, default=str)
         if key not in self._kept:
             tables = [program.driver.tables for program in self._kept.values()]
@@ -41,14 +44,14 @@ class Programs:
 
 
 def _make(experiment: Experiment, config: Config, layout: Layout) -> Program:
-    settings, learner = experiment.settings, experiment.trainer.learner
+    settings, plan = experiment.settings, experiment.plan
     evaluator = scoring.make_evaluator(
         settings,
         scoring.own_splits(settings),
         experiment.env,
         layout.devices[0].platform,
-        network=learner.network,
-        policy=learner.loss.hooks.evaluate,
+        network=plan.network,
+        policy=plan.loss.hooks.evaluate,
         format_1_repeats=config["format_1_repeats"],
     )
     return Program(experiment.driver(layout), evaluator)

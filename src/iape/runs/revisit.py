@@ -15,13 +15,14 @@ from iape.analysis.caveats import about_clipping
 from iape.config.fields import MAX_EVALUATED_EPISODES, read_value
 from iape.config.resolve import refuse_unused
 from iape.config.settings import Settings
+from iape.envs.check import trace_env
 from iape.envs.interface import MAX_LEVEL, Environment, HostEnvironment
 from iape.envs.registry import ENV
 from iape.errors import InputError, warn
 from iape.parts.options import spelled
 from iape.parts.traces import has_changed
 from iape.parts.typed import read_count
-from iape.runs import machine, scoring, traces
+from iape.runs import machine, scoring
 from iape.runs.agent import Agent, not_named, open_run
 from iape.runs.memory import check_evaluation
 from iape.runs.parts import make_env
@@ -163,7 +164,7 @@ def stage_for(
     if not is_same:
         changes.append((part.identity or "")[:6])
     elif isinstance(made, Environment):
-        trace = functools.partial(traces.of_env, made, options)
+        trace = functools.partial(trace_env, made, options)
         if has_changed(config["traces"].get("env"), trace):
             warn(f"{part.label} has changed since this run was trained")
             changes.append(trace()["sha256"][:6])

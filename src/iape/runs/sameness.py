@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from functools import partial
 from importlib.metadata import version
 
 from iape import ensemble
@@ -13,26 +14,25 @@ from iape.parts.options import as_saved
 from iape.parts.traces import has_changed
 from iape.parts.typed import flag
 from iape.runs.build import Experiment
-from iape.runs.traces import tracers
 from iape.storage.format import CUSTOM_POLICY, FORMAT_VERSION, HISTORY, Config, settings_of, spec_of
 
 
 def make_config(experiment: Experiment, saved: Config | None = None) -> Config:
     settings, env, parts = experiment.settings, experiment.env, experiment.parts
-    learner = experiment.trainer.learner
+    plan = experiment.plan
     engine = env.engine if isinstance(env, HostEnvironment) else "iape"
     policies = ensemble.POLICIES.items()
-    policy = (name for name, own in policies if own is learner.loss.hooks.evaluate)
+    policy = (name for name, own in policies if own is plan.loss.hooks.evaluate)
     return {
         "format_version": FORMAT_VERSION,
         **settings.values(),
         "preset_values": as_saved(settings.origin["preset"]),
         "identities": {kind: part.identity for kind, part in parts.items()},
-        "traces": {kind: trace() for kind, trace in tracers(experiment).items()},
+        "traces": experiment.traces,
         "loss_sha256": loss_sha256(parts["loss"]) if "loss" in parts else None,
         "evaluation_policy": next(policy, CUSTOM_POLICY),
-        "num_actions": learner.network.num_actions,
-        "observation_spec": dataclasses.asdict(learner.network.spec),
+        "num_actions": plan.network.num_actions,
+        "observation_spec": dataclasses.asdict(plan.network.spec),
         "env_version": str(env.version) if not isinstance(env.version, int) else env.version,
         **{name: copy.deepcopy((saved or HISTORY)[name]) for name in HISTORY},
         "asked": saved["asked"] if saved else experiment.asked,
@@ -45,7 +45,7 @@ def make_config(experiment: Experiment, saved: Config | None = None) -> Config:
 
 def differences(saved: Config, experiment: Experiment) -> list[str]:
     """All that makes this another agent than the folder's, apart from the number of steps."""
-    old, network = settings_of(saved), experiment.trainer.learner.network
+    old, network = settings_of(saved), experiment.plan.network
     before, now = flattened(old.values()), flattened(experiment.settings.values())
     changes = []
     for kind, part in experiment.parts.items():
@@ -72,8 +72,9 @@ def differences(saved: Config, experiment: Experiment) -> list[str]:
         return [f"the observations or the actions of --env {old.env} have changed"]
     return [
         _edited(experiment.parts[kind])
-        for kind, trace in tracers(experiment).items()
-        if has_changed(saved["traces"].get(kind), trace)
+        for kind, trace in experiment.traces.items()
+        if saved["traces"].get(kind) != trace
+        and has_changed(saved["traces"].get(kind), partial(experiment.trace, kind))
     ]
 
 

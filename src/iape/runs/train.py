@@ -19,7 +19,7 @@ from iape.storage import checkpoints, logs, results
 from iape.storage.files import read_json, writing
 from iape.storage.format import CONFIG, Config, settings_of, write_config
 from iape.training import hosts
-from iape.training.loop import TrainState
+from iape.training.step import TrainState
 
 CURVE = "curve.png"
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 from typing import Any, NamedTuple
 
-import jax
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from iape.config.fields import ONLY_RECORDED
@@ -13,17 +12,12 @@ from iape.losses.calling import WEIGHTS
 from iape.networks.network import OBSERVATION_SCALING
 from iape.parts.typed import flag
 from iape.runs.agent import newest_checkpoint
-from iape.runs.build import Experiment
+from iape.runs.build import NETWORK_SETTINGS, Experiment
 from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints
 from iape.storage.files import local_path
 from iape.storage.format import read_config, settings_of
-from iape.training.collect import REWARD_SCALING
-
-NETWORK_SETTINGS = (
-    *("heads", "shared_layer", "own_scale", "encoder", "encoder_options", "encoder_units"),
-    *("encoder_layers", "memory", "memory_units", "skip", "norm", "scale_observations"),
-)
+from iape.training.rewards import REWARD_SCALING
 
 
 class WarmStart(NamedTuple):
@@ -44,8 +38,7 @@ def load(experiment: Experiment) -> WarmStart | None:
     source = settings_of(config)
     checkpoint = newest_checkpoint(folder, source)
     found = flatten_dict(checkpoint.variables())
-    progress, *_ = jax.eval_shape(experiment.trainer.first_progress, jax.random.PRNGKey(0))
-    wanted = flatten_dict(progress.learner.variables)
+    wanted = flatten_dict(experiment.variable_shapes())
     loss = experiment.parts.get("loss")
     same_loss = loss and is_same_part(config, loss) and source.loss_options == settings.loss_options
 

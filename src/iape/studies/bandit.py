@@ -45,7 +45,7 @@ def run_bandit_study(sizes: Sequence[int], seeds: int, **given: Any) -> list[dic
         own = make_settings(**given, method=method, heads=heads)
         if (method, heads) not in compiled:
             loop = make_loop(own)
-            table = jax.vmap(partial(policy_table, env.model, loop.learner.network))
+            table = jax.vmap(partial(policy_table, env.model, loop.plan.network))
             compiled[method, heads] = jax.jit(
                 lambda *ranges: table(train_seeds(loop, own.iterations, *ranges))
             )

@@ -53,7 +53,7 @@ class Worker:
             for cell in cells:
                 with suppress(FolderInUse):
                     run = stack.enter_context(self._open(cell))
-                    alike[run.chunks.driver, run.step, *run.chunks.numbers.items()].append(run)
+                    alike[run.chunks.driver, run.step, run.chunks.rates].append(run)
             for runs in alike.values():
                 if len(runs) > 1:
                     print(f"Training {len(runs)} seeds as one program", flush=True)

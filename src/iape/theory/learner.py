@@ -13,7 +13,7 @@ from iape.envs.interface import Levels
 from iape.envs.tabular import POMDP
 from iape.networks import Inputs, Network
 from iape.theory.values import Policy, branches
-from iape.training.loop import Loop
+from iape.training.step import Loop
 
 
 def train_seeds(loop: Loop, iterations: int, seeds: Array, starts: Array, sizes: Array) -> Any:

@@ -1,48 +1,33 @@
-"""Runs training on the devices, a chunk at a time. A driver holds the state, which is donated."""
+"""Runs training on the devices, a chunk at a time. A driver holds the state, which is donated.
 
-from typing import Any, Protocol
+`initial` gives a new run's state as NumPy arrays, and `blank` zeros in that shape. `load` takes a
+state, and rates that need no new compilation. `advance` returns the sums of the metrics.
+"""
+
+import dataclasses
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.interface import HostBatch, HostEnvironment, Levels, Outcome
+from iape.envs.interface import HostBatch, HostEnvironment, Levels
 from iape.losses import Metrics
-from iape.traced import Numbers, with_numbers
-from iape.training.collect import Actor, Choice, Rollout, Step
+from iape.training import collect
+from iape.training.collect import Actor, Rollout, Step
 from iape.training.hosts import together
-from iape.training.loop import Loop, Progress, Trainer, TrainState
+from iape.training.plan import Plan, Rates
 from iape.training.sharding import Layout
-
-
-class Driver(Protocol):
-    tables: Any
-
-    def initial(self, seed: int) -> TrainState:
-        """A new run's state, as NumPy arrays."""
-
-    def blank(self) -> TrainState:
-        """Zeros in the shape of a state."""
-
-    def load(self, state: TrainState, numbers: Numbers | None = None) -> None:
-        """Other `numbers` than the driver was made with need no new compilation."""
-
-    def advance(self, iterations: int) -> Metrics:
-        """Trains, and returns the sums of the iterations' metrics."""
-
-    def variables(self) -> Any: ...
-
-    def snapshot(self) -> TrainState: ...
-
-    def close(self) -> None: ...
+from iape.training.step import Loop, Progress, TrainState, first_progress, learn_from, level_chances
 
 
 class DeviceDriver:
     """A chunk is one call."""
 
-    def __init__(self, loop: Loop, layout: Layout, numbers: Numbers) -> None:
-        self._layout, self._own_numbers = layout, numbers
+    def __init__(self, loop: Loop, layout: Layout) -> None:
+        self._layout, self._own_rates = layout, loop.rates
         tables = loop.batch.make_tables(layout.options_for_one_call)
         self.tables = layout.place(jax.device_get(tables), layout.whole)
         self._shardings = TrainState(layout.whole, layout.split, layout.split)  # type: ignore[arg-type]
@@ -52,8 +37,8 @@ class DeviceDriver:
             compiler_options=layout.options_for_one_call,
         )
 
-        def chunk(tables: Any, state: TrainState, count: Array, numbers: Numbers) -> Any:
-            return loop.with_tables(tables).with_numbers(numbers).chunk(state, count)
+        def chunk(tables: Any, state: TrainState, count: Array, rates: Rates) -> Any:
+            return dataclasses.replace(loop, rates=rates).with_tables(tables).chunk(state, count)
 
         def compiled(function: Any, shardings: TrainState) -> Any:
             return jax.jit(
@@ -73,9 +58,9 @@ class DeviceDriver:
     def blank(self) -> TrainState:
         return _zeros(jax.eval_shape(self._init, self.tables, 0))
 
-    def load(self, state: TrainState, numbers: Numbers | None = None) -> None:
+    def load(self, state: TrainState, rates: Rates | None = None) -> None:
         """The state may be that of several seeds, stacked. All results are then stacked too."""
-        self._numbers = _placed(numbers or self._own_numbers, self._layout)
+        self._rates = _placed(rates or self._own_rates, self._layout)
         is_stacked = state.progress.iteration.ndim > 0
         self._program = self._chunks if is_stacked else self._chunk
         shardings = self._stacked if is_stacked else self._shardings
@@ -83,7 +68,7 @@ class DeviceDriver:
         self.advance(0)  # Compiles, so that the first chunk's speed is real.
 
     def advance(self, iterations: int) -> Metrics:
-        self._state, sums = self._program(self.tables, self._state, iterations, self._numbers)
+        self._state, sums = self._program(self.tables, self._state, iterations, self._rates)
         return jax.device_get(sums)
 
     def variables(self) -> Any:
@@ -103,40 +88,29 @@ class HostDriver:
     """
 
     def __init__(
-        self,
-        env: HostEnvironment,
-        levels: Levels,
-        trainer: Trainer,
-        layout: Layout,
-        numbers: Numbers,
+        self, env: HostEnvironment, levels: Levels, plan: Plan, rates: Rates, layout: Layout
     ) -> None:
-        self._own_numbers, self.tables = numbers, None
-        self._env, self._size, self._levels = env, trainer.num_envs, levels
-        collector = trainer.collector
-        self._collector, self._layout = collector, layout
+        self._env, self._levels, self._plan, self._layout = env, levels, plan, layout
+        self._own_rates, self.tables = rates, None
         self._batch: HostBatch | None = None
         self._steps: Step | None = None
+        whole, split = layout.whole, layout.split
         self._init = jax.jit(
-            lambda seed: trainer.first_progress(jax.random.PRNGKey(seed))[0],
-            out_shardings=layout.whole,
+            lambda seed: first_progress(plan, rates, jax.random.PRNGKey(seed))[0],
+            out_shardings=whole,
         )
-        self._start = jax.jit(collector.start, out_shardings=layout.split)
-        self._plan = jax.jit(
-            lambda progress: (progress.keys()[0], trainer.chances(progress)),
-            out_shardings=layout.whole,
-        )
-        self._choose = jax.jit(collector.choose, out_shardings=layout.split)
-        self._record = jax.jit(
-            self._absorb_into,
-            out_shardings=(layout.split, layout.split_after_time),
+        self._start = jax.jit(partial(collect.start, plan), out_shardings=split)
+        self._draws = jax.jit(lambda p: (p.keys()[0], level_chances(plan, p)), out_shardings=whole)
+        self._choose = jax.jit(partial(collect.choose, plan), out_shardings=split)
+        self._absorb = jax.jit(
+            partial(_absorb_into, plan),
+            out_shardings=(split, layout.split_after_time),
             donate_argnums=0,
         )
         self._learn = jax.jit(
-            lambda progress, rollout, numbers: trainer.with_numbers(numbers).learn_from(
-                progress, rollout
-            ),
-            out_shardings=layout.whole,
-            donate_argnums=0,
+            partial(learn_from, plan),
+            out_shardings=(whole, split, whole),
+            donate_argnums=1,
             compiler_options=layout.compiler_options,
         )
 
@@ -146,23 +120,27 @@ class HostDriver:
     def blank(self) -> TrainState:
         return TrainState(_zeros(jax.eval_shape(self._init, 0)), None, None)
 
-    def load(self, state: TrainState, numbers: Numbers | None = None) -> None:
+    def load(self, state: TrainState, rates: Rates | None = None) -> None:
         self.close()
         progress = state.progress
         seed = np.random.SeedSequence(
             [*progress.key.tolist(), int(progress.iteration)], spawn_key=[jax.process_index()]
         )
         with together():
-            self._batch = self._env.batch(self._size // jax.process_count(), self._levels, seed)
+            self._batch = self._env.batch(
+                self._plan.num_envs // jax.process_count(), self._levels, seed
+            )
             first = self._batch.reset()
         self._progress: Progress = self._layout.place(progress, self._layout.whole)
         self._actor = self._start(*self._layout.join_rows(first), self._progress.key)
-        self._numbers = _placed(numbers or self._own_numbers, self._layout)
+        self._rates = _placed(rates or self._own_rates, self._layout)
 
     def advance(self, iterations: int) -> Metrics:
         history = []
         for _ in range(iterations):
-            self._progress, metrics = self._learn(self._progress, self.collect(), self._numbers)
+            self._progress, self._actor, metrics = self._learn(
+                self._rates, self._progress, self.collect()
+            )
             history.append(metrics)
         return jax.tree.map(lambda *values: np.sum(values, axis=0), *jax.device_get(history))
 
@@ -170,21 +148,15 @@ class HostDriver:
         """One rollout. Its arrays are reused by the next."""
         assert self._batch is not None
         variables, memory = self._progress.learner.variables, self._actor.memory
-        key, chances = self._plan(self._progress)
+        key, chances = self._draws(self._progress)
         chances = jax.device_get(chances)
-        for time in range(self._collector.length):
+        for time in range(self._plan.rollout):
             choice = self._choose(variables, self._actor, key, time)
             with together():  # Or an error in one host's game would leave the others waiting.
                 outcome = self._batch.step(self._layout.own_rows(choice.actions), chances)
-            self._actor, self._steps = self._record(
-                self._steps,
-                variables,
-                self._actor,
-                choice,
-                self._layout.join_rows(outcome),
-                key,
-                time,
-                self._numbers,
+            step = self._actor, choice, self._layout.join_rows(outcome), key
+            self._actor, self._steps = self._absorb(
+                self._steps, time, self._rates, variables, *step
             )
         assert self._steps is not None
         return Rollout(memory, self._steps, self._actor)
@@ -200,27 +172,19 @@ class HostDriver:
             self._batch.close()
         self._batch = self._steps = None
 
-    def _absorb_into(
-        self,
-        steps: Step | None,
-        variables: Any,
-        actor: Actor,
-        choice: Choice,
-        outcome: Outcome,
-        key: Array,
-        time: Array,
-        numbers: Numbers,
-    ) -> tuple[Actor, Step]:
-        collector = with_numbers(self._collector, numbers)
-        actor, step = collector.absorb(variables, actor, choice, outcome, key, time)
-        if steps is None:
-            length = self._collector.length
-            steps = jax.tree.map(lambda row: jnp.zeros((length, *row.shape), row.dtype), step)
-        return actor, jax.tree.map(lambda rows, row: rows.at[time].set(row), steps, step)
+
+Driver = DeviceDriver | HostDriver
 
 
-def _placed(numbers: Numbers, layout: Layout) -> Numbers:
-    return layout.place(jax.tree.map(np.float32, numbers), layout.whole)
+def _absorb_into(plan: Plan, steps: Step | None, time: Array, *given: Any) -> tuple[Actor, Step]:
+    actor, step = collect.absorb(plan, *given, time)  # type: ignore[call-arg]
+    if steps is None:
+        steps = jax.tree.map(lambda row: jnp.zeros((plan.rollout, *row.shape), row.dtype), step)
+    return actor, jax.tree.map(lambda rows, row: rows.at[time].set(row), steps, step)
+
+
+def _placed(rates: Rates, layout: Layout) -> Rates:
+    return layout.place(jax.tree.map(np.float32, rates), layout.whole)
 
 
 def _zeros(shapes: Any) -> Any:

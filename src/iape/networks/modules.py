@@ -1,0 +1,73 @@
+"""Parts that are Flax modules: their options, and their place among the agent's variables."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+from jax import Array
+
+from iape.errors import InputError
+from iape.parts.loading import Part
+from iape.parts.options import Options, defaults_of, is_plain
+from iape.parts.source import blamed, describe
+
+NOT_OPTIONS = ("parent", "name")
+PROBE_BATCH = 13  # Unlikely to be the size of any other axis.
+
+
+def module_defaults(found: Any) -> Options:
+    if isinstance(found, nn.Module):
+        values = {field.name: getattr(found, field.name) for field in dataclasses.fields(found)}
+        return {k: v for k, v in values.items() if k not in NOT_OPTIONS and is_plain(v)}
+    return defaults_of(found, NOT_OPTIONS) if callable(found) else {}
+
+
+def without_options(found: Any) -> Any:
+    """So that a module and its class, with the same options, are one part."""
+    if not isinstance(found, nn.Module):
+        return found, {}
+    options = (*module_defaults(found), *NOT_OPTIONS)
+    fields = (field for field in dataclasses.fields(found) if field.name not in options)
+    values = ((field, getattr(found, field.name)) for field in fields)
+    return type(found), {field.name: value for field, value in values if value is not field.default}
+
+
+def make_module(part: Part, options: Options, **offered: Any) -> nn.Module:
+    """A class gets those of `offered` that it has no default for."""
+    with blamed(f"{part.label} cannot be made"):
+        if isinstance(part.found, nn.Module):
+            module = part.found.clone(**options)
+        else:
+            fields = inspect.signature(part.found).parameters.values()
+            needed = {field.name for field in fields if field.default is field.empty}
+            module = part.found(**options, **{k: v for k, v in offered.items() if k in needed})
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{part.label} must be a flax.linen.Module, not {describe(module)}")
+    return module.clone(name=None)  # Its weights are saved under the name of its kind.
+
+
+def with_part(variables: Any, name: str, own: Any) -> Any:
+    """The agent's variables, with a part's own under `name` in each collection."""
+    return {**variables, **{k: {**variables.get(k, {}), name: v} for k, v in own.items()}}
+
+
+def apply_part(
+    module: nn.Module, name: str, variables: Any, use: Callable[[Any], Any], key: Array
+) -> tuple[Any, Any]:
+    """The variables with the part's new running statistics, and `use` of the bound module."""
+    own = {kind: arrays[name] for kind, arrays in variables.items() if name in arrays}
+    result, changed = module.apply(own, method=lambda m: use(m), rngs=key, mutable=statistics(own))
+    return with_part(variables, name, kept(own, changed)), result
+
+
+def statistics(variables: Any) -> list[str]:
+    return [*variables.keys() - {"params"}, "batch_stats"]
+
+
+def kept(variables: Any, changed: Any) -> Any:
+    """What a module only appends to, with `sow`, is no running statistic."""
+    shape = jax.tree.structure
+    return {k: v for k, v in changed.items() if k in variables and shape(v) == shape(variables[k])}
