@@ -51,6 +51,8 @@ class Flags:
     """Film an agent that sees tiles in the game's real picture."""
     encoder: str | None = None
     """The run's encoder, needed only if it is your own."""
+    memory: str | None = None
+    """The run's memory, needed only if it is your own."""
     loss: str | None = None
     """The run's loss, needed only if it has its own `evaluate` hook."""
     platform: str = "auto"
@@ -61,7 +63,7 @@ class Flags:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     flags, options = cli.parse_with_options(Flags, arguments, ["env"])
-    names = ("env", "mode", "greedy", "encoder", "loss", "images")
+    names = ("env", "mode", "greedy", "encoder", "memory", "loss", "images")
     shared: dict[str, Any] = {name: getattr(flags, name) for name in names}
     shared |= nested(cli.single(options))
     if flags.gif is not None or flags.level is not None:

@@ -17,7 +17,7 @@ from iape.networks import Inputs
         {"method": "iape", "heads": 3, "shared_layer": False, "norm": "batch"},
         {"method": "iape", "heads": 3, "precision": "bf16"},
         {"method": "ensemble", "heads": 3, "loss": "vtrace"},
-        {"method": "ppo", "heads": 1},
+        {"method": "ppo", "heads": 1, "memory": "gru"},
         {"method": "iape", "heads": 3, "loss": "leep"},
         {"heads": 3, "optimizer": "muon", "skip": True, "sampler": "plr", "muon_rate": 0.01},
     ],

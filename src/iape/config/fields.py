@@ -15,10 +15,11 @@ from iape.envs.samplers import SAMPLER
 from iape.envs.tabular import MAX_ARMS
 from iape.errors import choose
 from iape.losses.registry import LOSS
+from iape.networks.memories import MEMORY
 from iape.networks.network import NORMS
 from iape.networks.registry import ENCODER
 
-KINDS = {kind.name: kind for kind in (ENV, ENCODER, LOSS, SAMPLER)}
+KINDS = {kind.name: kind for kind in (ENV, ENCODER, MEMORY, LOSS, SAMPLER)}
 MAX_STEPS, MAX_WIDTH = 10**15, 10**6
 MAX_EVALUATED_EPISODES = 10_000_000
 VALIDATION_START = 1_900_000_000
@@ -118,9 +119,11 @@ class Fields:
     encoder_units: int = setting(256, "The width of a built-in encoder's output.", most=MAX_WIDTH)
     encoder_layers: int = added(1, "Its dense layers. All but the first are residual.", most=100)
     memory: str = added(
-        "lstm", "With none, the agent has only the present observation.", choices=("lstm", "none")
+        "lstm",
+        f"{_names('memory')}. With none, the agent has only the present observation.",
+        canonical=MEMORY.canonical_name,
     )
-    memory_units: int = setting(256, "The width of the LSTM.", most=MAX_WIDTH)
+    memory_units: int = setting(256, "The width of the memory.", most=MAX_WIDTH)
     skip: bool = added(False, "Give the heads the features as well as the belief.")
     norm: str = setting(
         "batch",
@@ -195,6 +198,7 @@ class Fields:
 
     env_options: dict[str, Any] = added({}, "As flags: --env.NAME VALUE.")
     encoder_options: dict[str, Any] = added({}, "As flags: --encoder.NAME VALUE.")
+    memory_options: dict[str, Any] = added({}, "As flags: --memory.NAME VALUE.")
     loss_options: dict[str, Any] = added({}, "As flags: --loss.NAME VALUE.")
     sampler_options: dict[str, Any] = added({}, "As flags: --sampler.NAME VALUE.")
 

@@ -15,7 +15,8 @@ from iape.parts.typed import MAX_INT32
 
 # When one of these is replaced, the settings that follow from it are worked out again.
 LEADING = {"method", "preset", "env", "observation", "loss"}
-MOVES = {"learning_rate": "muon_rate", "own_scale": "shared_layer"}  # These take another along.
+# These take another along.
+MOVES = {"learning_rate": "muon_rate", "own_scale": "shared_layer", "memory": "shuffle_steps"}
 SPLIT_WORDS = {"train": "training", "validation": "validation", "test": "test"}
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from iape.errors import InputError
@@ -71,3 +72,25 @@ def kept(variables: Any, changed: Any) -> Any:
     """What a module only appends to, with `sow`, is no running statistic."""
     shape = jax.tree.structure
     return {k: v for k, v in changed.items() if k in variables and shape(v) == shape(variables[k])}
+
+
+def restarted(first: Array, fresh: Any, carry: Any) -> Any:
+    """The carry, made anew in the rows where an episode begins."""
+    return jax.tree.map(
+        lambda new, old: jnp.where(first.reshape(-1, *[1] * (old.ndim - 1)), new, old), fresh, carry
+    )
+
+
+def check_carry(label: str, carry: Any, result: Any, second: str) -> Any:
+    """Of a call on PROBE_BATCH games. Returns what the result has besides the carry."""
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise InputError(f"{label} must return (carry, {second}), not {describe(result)}")
+    before, after = (jax.tree.map(lambda array: array.shape, own) for own in (carry, result[0]))
+    if any(array.shape[:1] != (PROBE_BATCH,) for array in jax.tree.leaves(carry)):
+        raise InputError(
+            f"{label}: each array of the carry must have one row a game, but for "
+            f"B = {PROBE_BATCH} `initialize_carry` gives the shapes {before}"
+        )
+    if before != after:
+        raise InputError(f"{label} changes its carry from the shapes {before} to {after}")
+    return result[1]

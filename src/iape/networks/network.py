@@ -15,6 +15,7 @@ from iape.networks.belief import Belief, Memory
 from iape.networks.encoders import BATCH_NORM_MOMENTUM
 from iape.networks.grown_tuple import GrownTuple
 from iape.networks.heads import Heads
+from iape.networks.memories import unroll
 from iape.networks.modules import kept, statistics
 from iape.observations import ObservationSpec
 from iape.parts.traces import KEY
@@ -70,12 +71,13 @@ class Network(nn.Module):
     scale_observations: bool = False
     dtype: Any = jnp.float32
     equal_heads: bool = False
+    cell: nn.Module | None = None  # In place of the LSTM.
     ignores_constants: bool = True  # When it scales observations.
 
     @nn.compact
     def __call__(
-        self, memory: Memory | None, inputs: Inputs, *, learning: bool = False
-    ) -> tuple[Memory | None, Outputs]:
+        self, memory: Any, inputs: Inputs, *, learning: bool = False
+    ) -> tuple[Any, Outputs]:
         """Runs over [T, B] steps. `learning` selects batch statistics over running ones."""
         steps, batch = inputs.first.shape
         # Sequence by sequence, so that a batch split over devices stays split when flattened.
@@ -112,14 +114,15 @@ class Network(nn.Module):
         rest = parts.get("entries", jnp.zeros((len(frames), 0)))
         return self.spec.join(parts["picture"], rest).astype(self.dtype)
 
-    def _believe(self, memory: Any, features: Array, inputs: Inputs) -> tuple[Memory | None, Array]:
+    def _believe(self, memory: Any, features: Array, inputs: Inputs) -> tuple[Any, Array]:
         if self.memory_units is None:
             return None, features.astype(jnp.float32)
         previous = jnp.where(inputs.first, -1, inputs.previous_actions)
         previous = jax.nn.one_hot(previous, self.num_actions, dtype=self.dtype)
-        return Belief(self.memory_units, self.dtype, name="belief")(
-            memory, jnp.concatenate([features, previous], axis=-1), inputs.first
-        )
+        steps = jnp.concatenate([features, previous], axis=-1), inputs.first
+        if self.cell is not None:
+            return unroll(self.cell, memory, *steps)
+        return Belief(self.memory_units, self.dtype, name="belief")(memory, *steps)
 
     def _normalise(self, beliefs: Array, learning: bool) -> tuple[Array, Array]:
         if self.norm == "batch":
@@ -157,10 +160,21 @@ class Network(nn.Module):
         return {**variables, OBSERVATION_SCALING: moments}
 
     @nn.nowrap
-    def blank_memory(self, batch: int) -> Memory | None:
+    def blank_memory(self, batch: int) -> Any:
         if self.memory_units is None:
             return None
+        if self.cell is not None:  # Its values are never read, since an episode's start clears it.
+            return jax.tree.map(
+                lambda row: jnp.zeros((batch, *row.shape[1:]), row.dtype), self._carry()
+            )
         return Memory(*(jnp.zeros((batch, self.memory_units)) for _ in Memory._fields))
+
+    @nn.nowrap
+    def _carry(self) -> Any:
+        def first(key: Array) -> Any:
+            return self.init_with_output(key, None, self.blank_inputs(1, 1))[0][0]
+
+        return jax.eval_shape(first, KEY)
 
     @nn.nowrap
     def blank_inputs(self, steps: int, batch: int) -> Inputs:
@@ -201,7 +215,7 @@ class Network(nn.Module):
         return jax.eval_shape(blank, KEY)
 
     @nn.nowrap
-    def step(self, variables: Any, memory: Any, inputs: Inputs) -> tuple[Memory | None, Outputs]:
+    def step(self, variables: Any, memory: Any, inputs: Inputs) -> tuple[Any, Outputs]:
         """One step of [B] agents, with running statistics."""
         result: Any = self.apply(variables, memory, jax.tree.map(lambda x: x[None], inputs))
         memory, outputs = result

@@ -25,10 +25,12 @@ def _defaults(found: Any) -> Options:
 ENCODER = Kind("encoder", ENCODERS, _defaults, without_options)
 
 
-def make_encoder(part: Part, options: Options, spec: ObservationSpec, **sizes: Any) -> nn.Module:
-    """`sizes` are for the built-in encoders. A user's is traced, and nothing is compiled."""
+def make_encoder(
+    part: Part, options: Options, spec: ObservationSpec, **sizes: Any
+) -> tuple[nn.Module, int]:
+    """With the number of its features. `sizes` are for the built-in encoders."""
     if part.identity is None:
-        return part.found(spec, **sizes)
+        return part.found(spec, **sizes), sizes["units"]
     encoder = make_module(part, options)
     observations = jax.ShapeDtypeStruct((PROBE_BATCH, *spec.shape), sizes["dtype"])
     with blamed(f"{part.label} fails on observations [N, {', '.join(map(str, spec.shape))}]"):
@@ -47,7 +49,7 @@ def make_encoder(part: Part, options: Options, spec: ObservationSpec, **sizes: A
             f"{part.label} must return real features of shape [N, F], but for N = {PROBE_BATCH} "
             f"it returns {describe(features)}"
         )
-    return encoder
+    return encoder, shape[1]
 
 
 def trace_network(label: str, network: Network, options: Any) -> Trace:

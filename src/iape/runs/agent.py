@@ -15,7 +15,7 @@ from iape.config.fields import KINDS
 from iape.config.settings import Settings
 from iape.errors import InputError, warn
 from iape.losses.registry import as_loss
-from iape.networks import Inputs, Memory, Network
+from iape.networks import Inputs, Network
 from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.traces import has_changed
 from iape.runs.build import make_network, trace_agent
@@ -28,7 +28,7 @@ from iape.storage.format import Config, read_config, settings_of, spec_of
 class AgentState(NamedTuple):
     """What an agent remembers of the episode so far."""
 
-    memory: Memory | None
+    memory: Any
     previous_action: Array
     first: Array
 
@@ -81,23 +81,29 @@ def _act(
     return AgentState(memory, actions, jnp.zeros(1, bool)), actions[0]
 
 
-def load_agent(run: str | Path, *, encoder: Any = None, loss: Any = None) -> Agent:
+def load_agent(
+    run: str | Path, *, encoder: Any = None, memory: Any = None, loss: Any = None
+) -> Agent:
     """The agent at the newest good checkpoint of the run in the folder `run`.
 
-    A user's encoder must be given again, by name or as an object. So must a loss that has its own
-    `evaluate` hook.
+    A user's encoder or memory must be given again, by name or as an object. So must a loss that
+    has its own `evaluate` hook.
     """
-    return open_run(local_path("the run", run), encoder, loss)[0]
+    return open_run(local_path("the run", run), encoder, memory, loss)[0]
 
 
-def open_run(path: Path, encoder: Any, loss: Any) -> tuple[Agent, Config, checkpoints.Checkpoint]:
+def open_run(
+    path: Path, encoder: Any, memory: Any, loss: Any
+) -> tuple[Agent, Config, checkpoints.Checkpoint]:
     config = read_config(path)
     settings = settings_of(config)
-    part = _named_again("encoder", config, encoder)
-    network = make_network(settings, {"encoder": part}, spec_of(config), config["num_actions"])
-    trace = functools.partial(trace_agent, part.label, network, settings)
-    if has_changed(config["traces"].get("encoder"), trace):
-        raise _other_source(part)
+    given = {"encoder": encoder, "memory": memory}
+    parts = {kind: _named_again(kind, config, own) for kind, own in given.items()}
+    network = make_network(settings, parts, spec_of(config), config["num_actions"])
+    for kind, part in parts.items():
+        trace = functools.partial(trace_agent, part.label, network, settings)
+        if has_changed(config["traces"].get(kind), trace):
+            raise _other_source(part)
     policy = ensemble.POLICIES.get(config["evaluation_policy"])
     if policy is None or loss is not None:
         policy = as_loss(_named_again("loss", config, loss).found).evaluate

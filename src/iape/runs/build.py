@@ -21,6 +21,7 @@ from iape.errors import InputError
 from iape.losses import Loss, LossSettings
 from iape.losses.registry import as_loss, make_loss, trace_loss
 from iape.networks import Network
+from iape.networks.memories import make_cell
 from iape.networks.registry import make_encoder, trace_network
 from iape.observations import ObservationSpec, with_picture
 from iape.parts.loading import Part
@@ -36,7 +37,8 @@ from iape.training.step import Loop
 
 NETWORK_SETTINGS = (
     *("heads", "shared_layer", "own_scale", "encoder", "encoder_options", "encoder_units"),
-    *("encoder_layers", "memory", "memory_units", "skip", "norm", "scale_observations"),
+    *("encoder_layers", "memory", "memory_options", "memory_units", "skip", "norm"),
+    "scale_observations",
 )
 
 
@@ -91,14 +93,15 @@ def make_loop(
     *,
     env: Any = None,
     encoder: Any = None,
+    memory: Any = None,
     loss: Any = None,
     images: str | Path | None = None,
 ) -> Loop:
     """On-device training as the pure functions `init(key)` and `iterate(state)`."""
     if settings.init_from is not None:
         raise InputError("make_loop starts from new weights: for --init-from, use train")
-    experiment = build(*load_parts(settings, env=env, encoder=encoder, loss=loss), images)
-    return experiment.loop(jax.default_backend())
+    parts = load_parts(settings, env=env, encoder=encoder, memory=memory, loss=loss)
+    return build(*parts, images).loop(jax.default_backend())
 
 
 def build(
@@ -116,8 +119,8 @@ def build(
     spec = with_picture(env.spec)
     if read_as is not None and (read_as.shape, read_as.dtype) == (spec.shape, spec.dtype):
         spec = read_as
-    names = {"encoder": encoder_name(settings, spec, isinstance(env, HostEnvironment))}
-    names |= {"loss": settings.loss, "sampler": settings.sampler}
+    names = {kind: getattr(settings, kind) for kind in KINDS if kind != "env"}
+    names["encoder"] = encoder_name(settings, spec, isinstance(env, HostEnvironment))
     chosen = {kind: part_of(kind, name, parts) for kind, name in names.items()}
     options = {k: part.options(getattr(settings, f"{k}_options")) for k, part in chosen.items()}
     hooks = as_loss(chosen["loss"].found)
@@ -130,7 +133,7 @@ def build(
     )
     _check_fit(settings, env, spec, hooks)
     network = make_network(settings, chosen, spec, env.num_actions)
-    with blamed(f"{chosen['encoder'].label} fails on a minibatch"):
+    with blamed(f"{chosen['encoder'].label} with {chosen['memory'].label} fails on a minibatch"):
         shapes = network.minibatch_shapes(settings.rollout, settings.minibatch)
     plan = _filled(
         Plan,
@@ -155,7 +158,7 @@ def _filled(kind: Any, settings: Settings, **own: Any) -> Any:
 def make_network(
     settings: Settings, chosen: Parts, spec: ObservationSpec, num_actions: int
 ) -> Network:
-    encoder = chosen["encoder"]
+    encoder, memory = chosen["encoder"], chosen["memory"]
     if getattr(encoder.found, "needs_picture", False) and spec.picture is None:
         raise InputError(
             f"{encoder.label} needs pictures, and --env {settings.env} shows "
@@ -164,12 +167,15 @@ def make_network(
     dtype = jnp.bfloat16 if settings.precision == "bf16" else jnp.float32
     sizes = {"units": settings.encoder_units, "layers": settings.encoder_layers}
     options = encoder.options(settings.encoder_options)
+    made, width = make_encoder(encoder, options, spec, **sizes, norm=settings.norm, dtype=dtype)
+    options = memory.options(settings.memory_options)
     return Network(
         spec,
         int(num_actions),
-        make_encoder(encoder, options, spec, **sizes, norm=settings.norm, dtype=dtype),
+        made,
+        cell=make_cell(memory, options, settings.memory_units, width + num_actions, dtype),
         heads=settings.heads,
-        memory_units=settings.memory_units if settings.memory == "lstm" else None,
+        memory_units=None if settings.memory == "none" else settings.memory_units,
         norm=settings.norm,
         own_scale=settings.own_scale if settings.shared_layer and settings.heads > 1 else None,
         equal_heads=settings.equal_heads and not settings.shared_layer and settings.heads > 1,

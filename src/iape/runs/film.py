@@ -32,6 +32,7 @@ def save_gif(
     pixels: bool = False,
     greedy: bool = False,
     encoder: Any = None,
+    memory: Any = None,
     loss: Any = None,
     images: str | Path | None = None,
 ) -> Path:
@@ -39,7 +40,7 @@ def save_gif(
     check_level(level)
     folder = local_path("the run", run)
     target = folder / f"level-{level}.gif" if path is None else local_path("--gif", path)
-    agent, config, _ = open_run(folder, encoder, loss)
+    agent, config, _ = open_run(folder, encoder, memory, loss)
     settings, game, _ = stage_for(agent, config, env, env_options, mode, images)
     camera = game.in_pixels() if pixels else game
     if camera.picture_for_people(np.zeros(camera.spec.shape, camera.spec.dtype)) is None:

@@ -58,6 +58,7 @@ def evaluate(
     heads: bool = False,
     out: str | Path | None = None,
     encoder: Any = None,
+    memory: Any = None,
     loss: Any = None,
     platform: str = "auto",
     images: str | Path | None = None,
@@ -75,7 +76,7 @@ def evaluate(
     devices = machine.find_devices(platform)
     machine.use_compile_cache()
     with jax.default_device(machine.local_device(devices)):
-        agent, config, checkpoint = open_run(path, encoder, loss)
+        agent, config, checkpoint = open_run(path, encoder, memory, loss)
         settings, environment, changes = stage_for(agent, config, env, env_options, mode, images)
         repeats = settings.episodes if episodes is None else episodes
         settings = dataclasses.replace(settings, episodes=repeats, evaluate_heads=heads)  # type: ignore[arg-type]

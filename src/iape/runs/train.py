@@ -30,6 +30,7 @@ def train(
     *,
     env: Any = None,
     encoder: Any = None,
+    memory: Any = None,
     loss: Any = None,
     callback: Callback | None = None,
     platform: str = "auto",
@@ -38,7 +39,7 @@ def train(
 ) -> dict[str, Any]:
     """Trains or resumes the run in the folder `out`, evaluates it, and returns its summary.
 
-    `env`, `encoder` and `loss` are objects to use in place of those that the settings name.
+    The parts, from `env` on, are objects to use in place of those that the settings name.
     `callback` gets each row of metrics.jsonl once it is written. With several hosts, one process
     writes and calls back, and the others return an empty summary.
     """
@@ -51,6 +52,7 @@ def train(
         images=images,
         env=env,
         encoder=encoder,
+        memory=memory,
         loss=loss,
     ) as run:
         return finish_run(run, progress)

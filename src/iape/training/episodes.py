@@ -14,7 +14,7 @@ from iape import ensemble
 from iape.envs.batching import select
 from iape.envs.interface import Environment, HostEnvironment, HostPlayer
 from iape.errors import RunError
-from iape.networks import Inputs, Memory, Network
+from iape.networks import Inputs, Network
 from iape.training import hosts, streams
 
 WHOLE_ENSEMBLE = -1
@@ -42,7 +42,7 @@ class Slots(NamedTuple):
 
     jobs: Jobs
     playing: Array
-    memory: Memory | None
+    memory: Any
     previous_actions: Array
     episodes: Episodes
 

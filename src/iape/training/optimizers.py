@@ -9,7 +9,7 @@ import optax
 from iape.training.plan import Plan, Rates
 
 MUON_MOMENTUM = 0.9
-HIDDEN = ("encoder", "belief")
+HIDDEN = ("encoder", "belief", "cell")
 DECAY_PER_L2 = 500.0  # With Muon, an update shrinks a weight by its rate times this times l2.
 
 
