@@ -35,10 +35,9 @@ def one_update(objects=(), **changes):
     def update():
         before = learn.first_state(plan, rates, KEY)
         objective = partial(learn.objective, plan, rates, batch, KEY)
-        after, metrics = learn.update(
-            plan, rates, objective, make_optimizer(plan, rates, 1), before
-        )
-        return before.variables["params"], after.variables["params"], metrics
+        params, optimizer = before.variables["params"], make_optimizer(plan, rates, 1)
+        after, _, metrics = learn.update(plan, rates, objective, optimizer, [*params], *before[:2])
+        return params, after["params"], metrics
 
     return update()
 

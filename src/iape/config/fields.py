@@ -14,7 +14,7 @@ from iape.envs.registry import ENV
 from iape.envs.samplers import SAMPLER
 from iape.envs.tabular import MAX_ARMS
 from iape.errors import choose
-from iape.losses.registry import LOSS
+from iape.losses.registry import LOSS, MAX_PASSES
 from iape.networks.memories import MEMORY
 from iape.networks.network import NORMS
 from iape.networks.registry import ENCODER
@@ -140,7 +140,7 @@ class Fields:
     minibatch: int = setting(8, "Sequences an update. It must divide the number of games.")
     shuffle_steps: bool = added(False, "Without memory: fill each minibatch with shuffled steps.")
     passes: int | None = setting(
-        None, "Passes over each rollout; by default the loss's choice.", most=10_000
+        None, "Passes over each rollout; by default the loss's choice.", most=MAX_PASSES
     )
     optimizer: str = added(
         "adam", "muon leaves all but the hidden matrices to Adam.", choices=("adam", "muon")

@@ -67,13 +67,16 @@ class Loss:
     """A loss function with its hooks. A bare function counts as `Loss(function)`.
 
     function: gets logits [T, B, M, A] and values [T+1, B, M]; returns a scalar and named scalars.
-        It gets a random key if it has an argument `key`.
+        It gets `key`, `module` and `forward` if it has arguments of those names.
     act, evaluate: the policies that collect data and that are evaluated (see `iape.ensemble`).
     prepare: runs once a rollout on the trajectory, the value [B] after its last step and the
         settings. It returns arrays of [T, B, ...], which arrive as `trajectory.prepared`.
+        It too can ask for `key` and `module`, and for `final_observations`.
     passes: the default number of passes over a rollout.
-    module: a Flax module that is trained with the agent. The function gets it as `module`.
+    module: a Flax module that is trained and saved with the agent.
     stepwise: whether the function treats each step on its own, so that steps may be shuffled.
+    critic: a Flax module from observations to values [N], in place of the value heads. It is
+        trained apart, on GAE's targets, in `critic_passes` passes.
     """
 
     function: Callable[..., Any]
@@ -83,3 +86,10 @@ class Loss:
     passes: int = 1
     module: nn.Module | None = None
     stepwise: bool = False
+    critic: nn.Module | None = None
+    critic_passes: int = 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A loss is identified by this, so hooks that came later count only where they are used."""
+        later = () if self.critic is not None else ("critic", "critic_passes")
+        return {name: value for name, value in vars(self).items() if name not in later}

@@ -12,11 +12,14 @@ from iape.losses import BUILT_IN
 from iape.losses.calling import BoundLoss, asked_for
 from iape.losses.interface import Loss, LossSettings
 from iape.networks import Outputs
+from iape.networks.network import encode
 from iape.parts.loading import Kind, Part
 from iape.parts.options import Options, defaults_of
 from iape.parts.source import blamed, describe
 from iape.parts.traces import KEY, Trace, trace_of
+from iape.parts.typed import read_count
 
+MAX_PASSES = 10_000
 OFFERED = ("key", "module", "forward", "final_observations")
 RESERVED_METRICS = {
     *("step", "loss", "steps_per_second", "episodes", "episode_return", "episode_length"),
@@ -58,6 +61,8 @@ def make_loss(part: Part, options: Options, settings: LossSettings, shapes: Any)
             f"{part.label} must be Loss(function, module=A_FLAX_MODULE()), where the function "
             "or `prepare` has an argument `module`"
         )
+    for name in ("passes", "critic_passes"):
+        read_count(f"{part.label}: `{name}`", getattr(loss, name), most=MAX_PASSES)
     return BoundLoss(loss, settings, options, part.identity is None, shapes)
 
 
@@ -70,6 +75,10 @@ def trace_loss(label: str, loss: BoundLoss) -> Trace:
             raise InputError(f"{label}: its module must be used")
         heads = jnp.zeros(outputs.logits.shape[1], int)
         policies = [policy(outputs.logits[0], heads) for policy in (hooks.act, hooks.evaluate)]
+
+        if hooks.critic is not None:
+            frames = jnp.zeros((1, *loss.shapes[1].shape[2:]))
+            hooks.critic.init(key, frames, False, method=encode)  # So that it is in the trace.
 
         def total(params: Any, outputs: Outputs) -> Any:
             result, prepared = loss.on_zeros({**variables, "params": params}, key, outputs)

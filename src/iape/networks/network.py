@@ -22,6 +22,7 @@ from iape.parts.traces import KEY
 
 NORMS = ("batch", "layer", "none")
 OBSERVATION_SCALING = "observation_scaling"  # The collection that holds its statistics.
+CRITIC = "critic"  # The name of its variables.
 # Small, so that all heads start near the uniform policy and near each other.
 POLICY_INITIAL_SCALE = 0.01
 VALUE_INITIAL_SCALE = 0.1
@@ -72,6 +73,7 @@ class Network(nn.Module):
     dtype: Any = jnp.float32
     equal_heads: bool = False
     cell: nn.Module | None = None  # In place of the LSTM.
+    critic: nn.Module | None = None  # In place of the value heads.
     ignores_constants: bool = True  # When it scales observations.
 
     @nn.compact
@@ -83,7 +85,8 @@ class Network(nn.Module):
         # Sequence by sequence, so that a batch split over devices stays split when flattened.
         frames = inputs.observations.swapaxes(0, 1).reshape(batch * steps, *self.spec.shape)
         with exact_products():
-            features = encode(self.encoder, self.as_floats(self.variables, frames), learning)
+            frames = self.as_floats(self.variables, frames)
+            features = encode(self.encoder, frames, learning)
             features = features.reshape(batch, steps, -1).swapaxes(0, 1)
             memory, beliefs = self._believe(memory, features, inputs)
             features = features.astype(jnp.float32)
@@ -95,8 +98,13 @@ class Network(nn.Module):
                 Heads, self.heads, own_scale=self.own_scale, start_equal=self.equal_heads
             )
             policy = heads(self.num_actions, POLICY_INITIAL_SCALE, name="policy")
-            value = heads(1, VALUE_INITIAL_SCALE, name="value")
-            logits, values = policy(for_policy), value(for_value).squeeze(-1)
+            logits = policy(for_policy)
+            if self.critic is None:
+                values = heads(1, VALUE_INITIAL_SCALE, name="value")(for_value).squeeze(-1)
+            else:  # It learns in passes of its own.
+                values = jax.lax.stop_gradient(encode(self.critic, frames, False))
+                values = values.reshape(batch, steps, 1).swapaxes(0, 1).astype(jnp.float32)
+                values = jnp.broadcast_to(values, logits.shape[:-1])
         return memory, Outputs(logits, values, features, beliefs)
 
     @nn.nowrap

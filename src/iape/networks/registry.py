@@ -68,3 +68,29 @@ def trace_network(label: str, network: Network, options: Any) -> Trace:
 
     with blamed(f"{label} fails on a minibatch"):
         return trace_of(use, (KEY,), options)
+
+
+def checked_critic(label: str, critic: Any, network: Network) -> nn.Module:
+    if not isinstance(critic, nn.Module):
+        raise InputError(f"{label}: `critic` must be a flax.linen.Module, not {describe(critic)}")
+    frames = jax.ShapeDtypeStruct((PROBE_BATCH, *network.spec.shape), network.dtype)
+    with blamed(f"{label}: its critic fails on observations"):
+        values, own = jax.eval_shape(
+            lambda key, x: critic.init_with_output(key, x, False, method=encode), KEY, frames
+        )
+    if (
+        getattr(values, "shape", None) not in ((PROBE_BATCH,), (PROBE_BATCH, 1))
+        or "params" not in own
+    ):
+        raise InputError(
+            f"{label}: its critic must have weights and return values of shape [N], but for "
+            f"N = {PROBE_BATCH} it returns {describe(values)}"
+        )
+    return critic.clone(name=None)
+
+
+class AbsentCritic(nn.Module):
+    """For an agent that is loaded without the loss that holds its critic."""
+
+    def __call__(self, observations: Any) -> Any:
+        return jnp.full(len(observations), jnp.nan)

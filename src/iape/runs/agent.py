@@ -16,6 +16,8 @@ from iape.config.settings import Settings
 from iape.errors import InputError, warn
 from iape.losses.registry import as_loss
 from iape.networks import Inputs, Network
+from iape.networks.network import CRITIC
+from iape.networks.registry import AbsentCritic
 from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.traces import has_changed
 from iape.runs.build import make_network, trace_agent
@@ -104,11 +106,14 @@ def open_run(
         trace = functools.partial(trace_agent, part.label, network, settings)
         if has_changed(config["traces"].get(kind), trace):
             raise _other_source(part)
-    policy = ensemble.POLICIES.get(config["evaluation_policy"])
+    policy, critic = ensemble.POLICIES.get(config["evaluation_policy"]), AbsentCritic()
     if policy is None or loss is not None:
-        policy = as_loss(_named_again("loss", config, loss).found).evaluate
+        hooks = as_loss(_named_again("loss", config, loss).found)
+        policy, critic = hooks.evaluate, hooks.critic
     checkpoint = newest_checkpoint(path, settings)
     variables = jax.device_put(checkpoint.variables())
+    if CRITIC in variables["params"]:
+        network = network.clone(critic=critic)
     return Agent(settings, checkpoint.step, network, policy, variables), config, checkpoint
 
 

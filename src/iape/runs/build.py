@@ -22,7 +22,7 @@ from iape.losses import Loss, LossSettings
 from iape.losses.registry import as_loss, make_loss, trace_loss
 from iape.networks import Network
 from iape.networks.memories import make_cell
-from iape.networks.registry import make_encoder, trace_network
+from iape.networks.registry import checked_critic, make_encoder, trace_network
 from iape.observations import ObservationSpec, with_picture
 from iape.parts.loading import Part
 from iape.parts.options import as_saved
@@ -85,7 +85,9 @@ def trace_agent(label: str, network: Network, settings: Settings) -> Trace:
     """It is the same with any loss, since an agent can be loaded without one."""
     sizes = [getattr(settings, name) for name in NETWORK_SETTINGS if name not in KINDS]
     given = sizes, settings.precision, settings.equal_heads, settings.learner_version
-    return trace_network(label, network, (given, network.spec, network.num_actions))
+    return trace_network(
+        label, network.clone(critic=None), (given, network.spec, network.num_actions)
+    )
 
 
 def make_loop(
@@ -133,6 +135,8 @@ def build(
     )
     _check_fit(settings, env, spec, hooks)
     network = make_network(settings, chosen, spec, env.num_actions)
+    if hooks.critic is not None:
+        network = network.clone(critic=checked_critic(chosen["loss"].label, hooks.critic, network))
     with blamed(f"{chosen['encoder'].label} with {chosen['memory'].label} fails on a minibatch"):
         shapes = network.minibatch_shapes(settings.rollout, settings.minibatch)
     plan = _filled(

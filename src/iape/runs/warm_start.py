@@ -9,7 +9,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from iape.config.fields import ONLY_RECORDED
 from iape.errors import InputError
 from iape.losses.calling import WEIGHTS
-from iape.networks.network import OBSERVATION_SCALING
+from iape.networks.network import CRITIC, OBSERVATION_SCALING
 from iape.parts.typed import flag
 from iape.runs.agent import newest_checkpoint
 from iape.runs.build import NETWORK_SETTINGS, Experiment
@@ -41,16 +41,18 @@ def load(experiment: Experiment) -> WarmStart | None:
     wanted = flatten_dict(experiment.variable_shapes())
     loss = experiment.parts.get("loss")
     same_loss = loss and is_same_part(config, loss) and source.loss_options == settings.loss_options
+    is_same = {WEIGHTS: same_loss, CRITIC: same_loss}
+    has_critic = any(path[1] == CRITIC for path in (*found, *wanted))
+    may_differ = {*is_same, *["value"] * has_critic}
 
     arrays = {}
     for path in wanted | found:
         if path[0] == REWARD_SCALING:  # The new task's rewards may have another size.
             continue
         shapes = [list(own[path].shape) if path in own else "absent" for own in (found, wanted)]
-        of_the_loss = path[:2] == ("params", WEIGHTS)
-        if shapes[0] == shapes[1] and (same_loss or not of_the_loss):
+        if shapes[0] == shapes[1] and is_same.get(path[1], True):
             arrays[path] = found[path]
-        elif not of_the_loss and not _is_range(path):
+        elif path[1] not in may_differ and not _is_range(path):
             unlike = (n for n in NETWORK_SETTINGS if getattr(source, n) != getattr(settings, n))
             hint = ", ".join(f"{flag(name)} {getattr(source, name)}" for name in unlike)
             raise InputError(

@@ -11,7 +11,8 @@ from jax import Array
 
 from iape import ensemble, scaling
 from iape.losses import Metrics, Trajectory
-from iape.networks.network import exact_products
+from iape.networks.modules import apply_part
+from iape.networks.network import CRITIC, encode, exact_products
 from iape.training import minibatches, streams
 from iape.training.collect import Rollout
 from iape.training.minibatches import Minibatch
@@ -28,6 +29,7 @@ Objective = Callable[[Any], tuple[Array, tuple[Any, Metrics]]]
 class LearnerState(NamedTuple):
     variables: Any  # Flax's "params", and any running statistics.
     optimizer: Any
+    apart: Any = None  # By name, the optimiser's state for each part that is trained apart.
 
 
 def first_state(plan: Plan, rates: Rates, key: Array) -> LearnerState:
@@ -35,8 +37,14 @@ def first_state(plan: Plan, rates: Rates, key: Array) -> LearnerState:
     variables = plan.loss.with_first_variables(variables, streams.of(key, streams.LOSS))
     if plan.scale_rewards:
         variables[REWARD_SCALING] = scaling.first_moments()
-    optimizer = make_optimizer(plan, rates, plan.passes).init(variables["params"])
-    return LearnerState(variables, optimizer)
+    params, apart = variables["params"], plan.trained_apart
+    own = {name: weights for name, weights in params.items() if name not in apart}
+    others = {
+        k: make_optimizer(plan, rates, count).init({k: params[k]}) for k, count in apart.items()
+    }
+    return LearnerState(
+        variables, make_optimizer(plan, rates, plan.passes).init(own), others or None
+    )
 
 
 def passes(
@@ -51,7 +59,9 @@ def passes(
 
     def one_minibatch(state: LearnerState, turn: tuple[Array, Array]) -> Any:
         own = partial(objective, plan, rates, take(rollout, turn[0]), turn[1])
-        return update(plan, rates, own, optimizer, state)
+        names = [name for name in state.variables["params"] if name not in plan.trained_apart]
+        *after, metrics = update(plan, rates, own, optimizer, names, *state[:2])
+        return LearnerState(*after, state.apart), metrics  # type: ignore[call-arg]
 
     with exact_products():
         seen = steps.inputs.observations, rollout.final.inputs.observations
@@ -70,22 +80,62 @@ def passes(
     return state, {**norms, **jax.tree.map(jnp.mean, metrics), **first}
 
 
-def update(
-    plan: Plan, rates: Rates, objective: Objective, optimizer: Any, state: LearnerState
+def passes_apart(
+    plan: Plan, rates: Rates, state: LearnerState, name: str, error: Any, steps: Any, key: Array
 ) -> tuple[LearnerState, Metrics]:
-    params = state.variables["params"]
+    """Trains one part with its own optimiser, on shuffled rows of the arrays [T, B, ...] in `steps`.
+
+    `error(rows, key, variables)` is its objective.
+    """
+    count = plan.trained_apart[name]
+    order = minibatches.step_order(key, plan.rollout, plan.num_envs, plan.minibatch, count)
+    optimizer = make_optimizer(plan, rates, count)
+
+    def one_minibatch(carry: Any, turn: tuple[Array, Array]) -> Any:
+        own = partial(error, minibatches.take_rows(steps, turn[0].ravel()), turn[1])
+        *carry, metrics = update(plan, rates, own, optimizer, [name], *carry)
+        return carry, metrics["loss"]
+
+    with exact_products():
+        turns = order, jax.random.split(streams.of(key, streams.LOSS), len(order))
+        (variables, moments), losses = jax.lax.scan(
+            one_minibatch, [state.variables, state.apart[name]], turns
+        )
+    state = state._replace(variables=variables, apart={**state.apart, name: moments})
+    return state, {f"{name}_loss": losses.mean()}
+
+
+def critic_error(plan: Plan, rows: tuple[Array, Array], key: Array, variables: Any) -> Any:
+    frames, targets = plan.network.as_floats(variables, rows[0]), rows[1]
+    use = partial(encode, observations=frames, learning=True)
+    variables, values = apply_part(plan.network.critic, CRITIC, variables, use, key)
+    error = 0.5 * jnp.mean((values.ravel() - targets) ** 2)
+    return error, (variables, {"loss": error})
+
+
+def update(
+    plan: Plan,
+    rates: Rates,
+    objective: Objective,
+    optimizer: optax.GradientTransformation,
+    names: list[str],
+    variables: Any,
+    moments: Any,
+) -> tuple[Any, Any, Metrics]:
+    """One step of the weights under these names: the variables, the moments and the metrics."""
+    before, everything = variables, variables["params"]
+    params = {name: everything[name] for name in names}
     gradients, reach, (variables, metrics) = gradients_and_reach(
-        lambda params: objective({**state.variables, "params": params}), params
+        lambda params: objective({**before, "params": everything | params}), params
     )
     # l2 alone would erase a frozen layer.
     trained = jax.tree.map(jnp.multiply, params, reach) if plan.learner_version > 1 else params
     if rates.l2 is not None and not decays(plan):  # Eq. 33's penalty
         metrics["loss"] += rates.l2 * optax.tree.norm(trained, squared=True)
         gradients = optax.tree.add_scale(gradients, 2 * rates.l2, trained)
-    steps, moments = optimizer.update(gradients, state.optimizer, trained)
-    variables = {**variables, "params": optax.apply_updates(params, steps)}
-    metrics["gradient_norm"] = optax.tree.norm(gradients)
-    return state._replace(variables=variables, optimizer=moments), metrics
+    steps, moments = optimizer.update(gradients, moments, trained)
+    variables = {**variables, "params": everything | optax.apply_updates(params, steps)}
+    return variables, moments, {**metrics, "gradient_norm": optax.tree.norm(gradients)}
 
 
 def objective(

@@ -56,9 +56,9 @@ def step_order(key: Array, steps: int, games: int, minibatch: int, passes: int) 
 
 def take_steps(rollout: Rollout, picks: Array) -> Minibatch:
     """Unrelated steps in the shape of sequences. The last row only fills the shape."""
+    inputs = take_rows(rollout.steps.inputs, jnp.concatenate([picks, picks[:1]]))
+    return Minibatch(None, inputs, take_rows(rollout.steps.trajectory, picks))
 
-    def take(tree: Any, picks: Array) -> Any:
-        return jax.tree.map(lambda array: array[jnp.divmod(picks, array.shape[1])], tree)
 
-    inputs = take(rollout.steps.inputs, jnp.concatenate([picks, picks[:1]]))
-    return Minibatch(None, inputs, take(rollout.steps.trajectory, picks))
+def take_rows(steps: Any, picks: Array) -> Any:
+    return jax.tree.map(lambda array: array[jnp.divmod(picks, array.shape[1])], steps)

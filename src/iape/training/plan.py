@@ -9,6 +9,7 @@ from iape.envs.interface import Levels
 from iape.envs.samplers import Sampler
 from iape.losses.calling import BoundLoss
 from iape.networks import Network
+from iape.networks.network import CRITIC
 
 SWITCHES = ("l2", "novelty_bonus", "value_clip")
 
@@ -34,6 +35,11 @@ class Plan:
     anneal: bool
     slow_heads: bool
     learner_version: int
+
+    @property
+    def trained_apart(self) -> dict[str, int]:
+        """The parts that have an optimiser of their own, and their passes over a rollout."""
+        return {CRITIC: self.loss.hooks.critic_passes} if self.network.critic else {}
 
 
 class Rates(NamedTuple):

@@ -1,6 +1,7 @@
 """One iteration of training, top to bottom: collect, scale rewards, learn."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,8 @@ from iape import ensemble, returns
 from iape.envs.batching import DeviceBatch
 from iape.envs.samplers import Visits
 from iape.losses import Metrics, per_sequence
-from iape.training import collect, learn, rewards
+from iape.networks.network import CRITIC
+from iape.training import collect, learn, rewards, streams
 from iape.training.collect import Rollout
 from iape.training.plan import Plan, Rates
 
@@ -89,6 +91,11 @@ def learn_from(
     # The passes over the rollout.
     learner = progress.learner._replace(variables=variables)
     learner, learned = learn.passes(plan, rates, learner, rollout, final_values, key)
+    if CRITIC in plan.trained_apart:
+        error, rows = partial(learn.critic_error, plan), (steps.inputs.observations, targets)
+        own = streams.of(key, streams.CRITIC)
+        learner, errors = learn.passes_apart(plan, rates, learner, CRITIC, error, rows, own)
+        learned = errors | learned
     # Only now, so that the learner scaled each observation as the actor did.
     variables = plan.network.having_seen(learner.variables, steps.inputs.observations)
 
