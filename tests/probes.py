@@ -2,7 +2,9 @@
 
 import jax.numpy as jnp
 
-from iape.envs.interface import Environment
+from iape.envs.batching import DeviceBatch
+from iape.envs.interface import Environment, HostEnvironment
+from iape.envs.player import DeviceAsHostBatch, DevicePlayer
 from iape.observations import ObservationSpec
 
 
@@ -41,3 +43,18 @@ class Countdown(Environment):
 
     def observe(self, state):
         return jnp.array(state, float)
+
+
+class OnHost(HostEnvironment):
+    engine = "iape"
+
+    def __init__(self, env, key=None):
+        self.env, self.key, self.spec, self.num_actions = env, key, env.spec, env.num_actions
+        self.seeds = []
+
+    def player(self):
+        return DevicePlayer(self.env)
+
+    def batch(self, size, levels, seed):
+        self.seeds.append(seed.generate_state(1)[0])
+        return DeviceAsHostBatch(DeviceBatch(self.env, size, levels, shows_last=True), self.key)

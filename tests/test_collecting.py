@@ -7,13 +7,12 @@ import numpy as np
 import optax
 import pytest
 from helpers import assert_trees_close, build, next_rollout, one_device, tiny
-from probes import Countdown
+from probes import Countdown, OnHost
 
 import iape
 from iape import ensemble
 from iape.envs.batching import DeviceBatch
-from iape.envs.interface import MAX_LEVEL, HostEnvironment, Levels
-from iape.envs.player import DeviceAsHostBatch, DevicePlayer
+from iape.envs.interface import MAX_LEVEL, Levels
 from iape.experiments.speed.counting import count_work
 from iape.training import collect
 from iape.training.episodes import Evaluator, jobs_for
@@ -24,21 +23,6 @@ from iape.training.step import first_progress
 
 KEY = jax.random.PRNGKey(0)
 UNSCALED = {"scale_observations": False, "scale_rewards": False, "reward_scale": 1}
-
-
-class OnHost(HostEnvironment):
-    engine = "iape"
-
-    def __init__(self, env, key=None):
-        self.env, self.key, self.spec, self.num_actions = env, key, env.spec, env.num_actions
-        self.seeds = []
-
-    def player(self):
-        return DevicePlayer(self.env)
-
-    def batch(self, size, levels, seed):
-        self.seeds.append(seed.generate_state(1)[0])
-        return DeviceAsHostBatch(DeviceBatch(self.env, size, levels), self.key)
 
 
 @pytest.fixture(scope="module")
@@ -249,7 +233,9 @@ def test_on_an_accelerator_no_step_of_a_rollout_has_a_loop_that_depends_on_the_d
 
 def test_each_rate_is_read_from_the_argument_and_none_is_compiled_in():
     def program(**changes):
-        loop = build(tiny(env="maze", loss="ppo", optimizer="muon", **changes)).loop()
+        loop = build(
+            tiny(env="maze", loss="ppo", bonus="count", optimizer="muon", **changes)
+        ).loop()
         state = jax.eval_shape(loop.init, KEY)
         step = jax.jit(lambda rates, state: replace(loop, rates=rates).iterate(state))
         return loop.rates, step.lower(loop.rates, state).as_text()

@@ -39,7 +39,7 @@ def with_samples(moments: Moments, samples: Array) -> Moments:
 
 def standardised(moments: Moments, values: Array) -> Array:
     """An entry that has never varied is 0: nothing was learned of it, and it has no scale."""
-    scaled = _bounded(values - moments["mean"], moments["variance"])
+    scaled = over_deviation(values - moments["mean"], moments["variance"])
     return jnp.where(moments["low"] == moments["high"], 0.0, scaled) if "low" in moments else scaled
 
 
@@ -51,8 +51,8 @@ def scaled_rewards(moments: Moments, rewards: Array, returns: Array) -> tuple[Mo
         return moments, moments["variance"]
 
     moments, variances = jax.lax.scan(step, moments, returns)
-    return moments, _bounded(rewards, variances[:, None])
+    return moments, over_deviation(rewards, variances[:, None])
 
 
-def _bounded(values: Array, variance: Array) -> Array:
+def over_deviation(values: Array, variance: Array) -> Array:
     return jnp.clip(values * jax.lax.rsqrt(variance + EPSILON), -LIMIT, LIMIT)

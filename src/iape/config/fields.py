@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from iape import ensemble
+from iape.bonuses.registry import BONUS
 from iape.config.declare import SINCE_FORMAT_1, Declaration, added, read_field, setting
-from iape.config.presets import METHODS, PRESETS
+from iape.config.presets import BONUS_WEIGHT, METHODS, PRESETS
 from iape.envs.games import GAMES
 from iape.envs.host.procgen import TITLES_BY_MODE
 from iape.envs.interface import MAX_LEVEL
@@ -19,7 +20,7 @@ from iape.networks.memories import MEMORY
 from iape.networks.network import NORMS
 from iape.networks.registry import ENCODER
 
-KINDS = {kind.name: kind for kind in (ENV, ENCODER, MEMORY, LOSS, SAMPLER)}
+KINDS = {kind.name: kind for kind in (ENV, ENCODER, MEMORY, LOSS, BONUS, SAMPLER)}
 MAX_STEPS, MAX_WIDTH = 10**15, 10**6
 MAX_EVALUATED_EPISODES = 10_000_000
 VALIDATION_START = 1_900_000_000
@@ -72,6 +73,12 @@ class Fields:
         None, "The discount of that return; by default --gamma.", **_SHARE
     )
     reward_scale: float = added(1.0, "In training, multiply rewards by this.")
+    bonus: str = added(
+        "none", f"Paid in training alone: {_names('bonus')}.", canonical=BONUS.canonical_name
+    )
+    bonus_weight: float = added(
+        BONUS_WEIGHT, "Multiplies it, beside the rewards as they are scaled.", least=0
+    )
     novelty_bonus: float = added(
         0.0, "Paid in training for each place that an episode first enters.", least=0
     )
@@ -200,6 +207,7 @@ class Fields:
     encoder_options: dict[str, Any] = added({}, "As flags: --encoder.NAME VALUE.")
     memory_options: dict[str, Any] = added({}, "As flags: --memory.NAME VALUE.")
     loss_options: dict[str, Any] = added({}, "As flags: --loss.NAME VALUE.")
+    bonus_options: dict[str, Any] = added({}, "As flags: --bonus.NAME VALUE.")
     sampler_options: dict[str, Any] = added({}, "As flags: --sampler.NAME VALUE.")
 
 

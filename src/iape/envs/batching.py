@@ -67,6 +67,7 @@ class DeviceBatch:
     levels: Levels
     counts_places: bool = False
     stocks_up: bool = False  # For accelerators: a GPU asks the host whether a loop is to go on.
+    shows_last: bool = False  # Whether to give `last_observations`, even with no truncation.
     starts: Any = None  # Every level's start state, if they are kept.
 
     def reset(self, key: Array) -> tuple[Running, Array]:
@@ -121,7 +122,10 @@ class DeviceBatch:
         games = BatchState(states, levels, games.keys, games.episodes + done, visited)
         rewards, seen = rewards.astype(float), jax.vmap(self.env.observe)(states)
         returns += rewards
-        outcome = Outcome(rewards, done, jnp.zeros_like(done), seen, levels, None, novel, returns)
+        cut = jax.vmap(self.env.was_truncated)(moved)
+        last = jax.vmap(self.env.observe)(moved) if self.shows_last or cut is not None else None
+        cut = jnp.zeros_like(done) if cut is None else cut & done
+        outcome = Outcome(rewards, done, cut, seen, levels, last, novel, returns)
         return Running(games, reserve, jnp.where(done, 0.0, returns)), outcome
 
     def make_tables(self, compiler_options: Any = None) -> Tables:

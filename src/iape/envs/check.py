@@ -124,6 +124,9 @@ def _check_functions(label: str, env: Environment) -> None:
     won = traced("succeeded", state, jax.ShapeDtypeStruct((), jnp.float32))
     if won is not None and getattr(won, "shape", None) != ():
         raise InputError(f"{label}: `succeeded` must return one bool, not {describe(won)}")
+    cut = traced("was_truncated", state)
+    if cut is not None and (getattr(cut, "shape", None) != () or cut.dtype != bool):
+        raise InputError(f"{label}: `was_truncated` must return one bool, not {describe(cut)}")
     if env.num_places is not None:
         place = traced("player_place", state)
         if getattr(place, "shape", None) != () or not jnp.issubdtype(place.dtype, jnp.integer):
@@ -159,6 +162,14 @@ def _same(one: Episode, other: Episode) -> bool:
 def trace_env(env: Environment, options: dict[str, Any]) -> Trace:
     def play(level: Any, action: Any) -> Any:
         state = env.reset(level)
-        return env.observe(state), env.step(state, action)
+        return env.observe(state), env.step(state, action), env.was_truncated(state)
 
     return trace_of(play, (jax.ShapeDtypeStruct((), jnp.int32),) * 2, sorted(options.items()))
+
+
+def truncates(env: Environment | HostEnvironment) -> bool:
+    if isinstance(env, HostEnvironment):
+        return env.truncates
+    if type(env).was_truncated is Environment.was_truncated:
+        return False
+    return jax.eval_shape(lambda: env.was_truncated(env.reset(jnp.int32(0)))) is not None

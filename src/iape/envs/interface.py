@@ -87,6 +87,10 @@ class Environment(AnyEnvironment):
         """Whether an episode that ends in this state is a success, if that is defined."""
         return None if self.success_return is None else total_reward >= self.success_return
 
+    def was_truncated(self, state: Any) -> Any:
+        """Whether an episode that ends in this state was only cut short, if that can happen."""
+        return None
+
     def player_place(self, state: Any) -> Array:
         """Where the player is, as an integer below `num_places`."""
         raise NotImplementedError("it sets num_places, and has no player_place")
@@ -108,7 +112,7 @@ class Outcome(NamedTuple):
     truncated: Any
     observations: Any
     levels: Any
-    last_observations: Any = None  # Where an episode can be truncated: before any reset.
+    last_observations: Any = None  # Before any reset. The device gives them only if asked.
     novel: Any = None  # Where places are counted: whether the episode is here for the first time.
     episode_returns: Any = None  # On the device: with this step, so a whole one where `done`.
 
@@ -148,6 +152,7 @@ class HostEnvironment(AnyEnvironment):
 
     engine: str  # The distribution that provides it.
     reading: str | None = None  # How its observations became one array, in words.
+    truncates: bool = False  # Whether it may cut an episode short.
     trusted: bool = False  # Whether a level is known to decide its episodes.
     why_no_chosen_levels: str | None = None  # Set if a batch cannot draw with given chances.
 

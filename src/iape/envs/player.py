@@ -16,7 +16,7 @@ from iape.envs.interface import (
 
 class DevicePlayer:
     def __init__(self, env: Environment) -> None:
-        self._succeeded = env.succeeded
+        self._succeeded, self._was_truncated = env.succeeded, env.was_truncated
         self._tables = jax.device_put(env.tables())
         self._reset = jax.jit(lambda tables, level: env.with_tables(tables).reset(level))
         self._step = jax.jit(lambda tables, *given: env.with_tables(tables).step(*given))
@@ -32,8 +32,8 @@ class DevicePlayer:
         self._return += float(reward)
         won = self._succeeded(self._state, self._return)
         success = None if won is None else bool(won)
-        # A time limit is part of the game, so nothing is truncated.
-        return HostStep(self.observation(), float(reward), bool(done), False, success)
+        cut = bool(done and self._was_truncated(self._state))
+        return HostStep(self.observation(), float(reward), bool(done), cut, success)
 
     def observation(self) -> np.ndarray:
         return np.array(self._observe(self._tables, self._state))

@@ -28,7 +28,7 @@ class Trajectory(GrownTuple):
     # discounted value of the episode's last observation.
     rewards: Array
     done: Array  # The episode ended with this step, for whatever reason.
-    truncated: Array  # It ended only because Gymnasium cut it short.
+    truncated: Array  # It ended only because the environment cut it short.
     levels: Array
     heads: Array  # The head that owns the level.
     behaviour_log_probs: Array  # Of the action, under the policy that acted.

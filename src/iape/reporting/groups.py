@@ -23,7 +23,7 @@ Traits = dict[str, Any]
 METHOD_SETTINGS = {name for method in METHODS.values() for name in method}
 # A baseline that departs from its method in one of these is no longer the plain one.
 DEFINING = {*METHOD_SETTINGS, "memory", "sampler", "init_from", "extended"}
-DEFINING |= {"encoder_sha256", "memory_sha256"}
+DEFINING |= {"encoder_sha256", "memory_sha256", "bonus_sha256"}
 # These leave the agent alone, but change what its returns mean.
 BEHIND_THE_RETURNS = {"max_episode_steps", "validation_levels", "validation_start"}
 DIGITS = 12

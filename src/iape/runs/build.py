@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 
 from iape import ensemble
+from iape.bonuses.registry import make_bonus, trace_bonus
 from iape.compat import learner_1
 from iape.config.fields import KINDS, flattened
 from iape.config.settings import Settings
 from iape.envs.batching import DeviceBatch
-from iape.envs.check import trace_env
+from iape.envs.check import trace_env, truncates
 from iape.envs.interface import Environment, HostEnvironment
 from iape.envs.samplers import Sampler, Uniform
 from iape.errors import InputError
@@ -60,7 +61,9 @@ class Experiment:
         if not isinstance(self.env, Environment):
             raise InputError(f"--env {settings.env} steps on the host, so it has no pure loop")
         sizes, counts_places = (settings.num_envs, settings.drawn_range), settings.novelty_bonus > 0
-        batch = DeviceBatch(self.env, *sizes, counts_places, platform != "cpu")
+        batch = DeviceBatch(
+            self.env, *sizes, counts_places, platform != "cpu", bool(self.plan.bonus)
+        )
         return Loop(self.plan, self.rates, batch)
 
     def driver(self, layout: Layout) -> Driver:
@@ -78,6 +81,8 @@ class Experiment:
             return trace_env(self.env, settings.env_options)
         if kind == "loss":
             return trace_loss(label, self.plan.loss)
+        if kind == "bonus":
+            return trace_bonus(label, self.plan.bonus, settings.bonus_options)
         return trace_agent(label, self.plan.network, settings)
 
 
@@ -97,12 +102,13 @@ def make_loop(
     encoder: Any = None,
     memory: Any = None,
     loss: Any = None,
+    bonus: Any = None,
     images: str | Path | None = None,
 ) -> Loop:
     """On-device training as the pure functions `init(key)` and `iterate(state)`."""
     if settings.init_from is not None:
         raise InputError("make_loop starts from new weights: for --init-from, use train")
-    parts = load_parts(settings, env=env, encoder=encoder, memory=memory, loss=loss)
+    parts = load_parts(settings, env=env, encoder=encoder, memory=memory, loss=loss, bonus=bonus)
     return build(*parts, images).loop(jax.default_backend())
 
 
@@ -145,6 +151,8 @@ def build(
         network=network,
         loss=make_loss(chosen["loss"], options["loss"], _filled(LossSettings, settings), shapes),
         policy=hooks.act if settings.actor == "auto" else ensemble.POLICIES[settings.actor],
+        bonus=make_bonus(chosen["bonus"], options["bonus"], network, shapes[0].features.shape[-1]),
+        truncates=truncates(env),
         sampler=_sampler(settings, chosen["sampler"], env),
     )
     experiment = Experiment(settings, parts, env, plan, asked, {})

@@ -74,7 +74,9 @@ def _needs(experiment: Experiment, layout: Layout) -> Needs:
     units += plan.network.memory_units or 0
     a_step = spec.size * getattr(plan.network.encoder, "activation_bytes", USERS_ACTIVATION_BYTES)
     a_step += BYTES_A_UNIT * units + 16 * min(settings.n, settings.rollout)
-    frame, a_game, tables = spec.size * np.dtype(spec.dtype).itemsize, BYTES_A_GAME, 0
+    frames = spec.size * np.dtype(spec.dtype).itemsize * (2 if plan.bonus else 1)
+    a_game = BYTES_A_GAME + 3 * size_in_bytes(plan.bonus and plan.bonus.blank_carry(1))
+    tables = 0
     if isinstance(env, Environment):
         a_game += 3 * size_in_bytes(jax.eval_shape(env.reset, np.int32(0)))
         batch = experiment.loop(layout.devices[0].platform).batch
@@ -85,7 +87,7 @@ def _needs(experiment: Experiment, layout: Layout) -> Needs:
     repeats = settings.episodes + settings.heads * settings.evaluate_heads * (settings.heads > 1)
     episodes = repeats * sum(levels.size for levels in settings.ranges.values())
     return {
-        ("a rollout", sizes): settings.rollout_steps * (frame + BYTES_A_STEP)
+        ("a rollout", sizes): settings.rollout_steps * (frames + BYTES_A_STEP)
         + settings.num_envs * a_game,
         ("an update", sizes): settings.minibatch * (settings.rollout + 1) * a_step,
         ("the weights", "lower --memory-units, --encoder-units or --heads"): WEIGHT_COPIES

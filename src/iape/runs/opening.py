@@ -139,6 +139,8 @@ def _announce(path: Path, experiment: Experiment, config: Config) -> None:
         scale = "by running statistics" if settings.scale_observations else None
         scale = scale or ("by 1/255" if spec.dtype == "uint8" else "not at all")
         print(f"Reading {how}. Encoder: {settings.encoder}. Scaled {scale}.", flush=True)
+    if "bonus_weight" in experiment.asked and experiment.plan.bonus is None:
+        warn("--bonus-weight does nothing without --bonus")
     splits = scoring.own_splits(settings)
     for note in scoring.notes_on_levels(config, settings, splits, played=None):
         warn(note)

@@ -32,6 +32,7 @@ def train(
     encoder: Any = None,
     memory: Any = None,
     loss: Any = None,
+    bonus: Any = None,
     callback: Callback | None = None,
     platform: str = "auto",
     images: str | Path | None = None,
@@ -54,6 +55,7 @@ def train(
         encoder=encoder,
         memory=memory,
         loss=loss,
+        bonus=bonus,
     ) as run:
         return finish_run(run, progress)
 

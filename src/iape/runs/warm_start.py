@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from iape.bonuses.interface import BONUS_NAME
 from iape.config.fields import ONLY_RECORDED
 from iape.errors import InputError
 from iape.losses.calling import WEIGHTS
@@ -13,10 +14,11 @@ from iape.networks.network import CRITIC, OBSERVATION_SCALING
 from iape.parts.typed import flag
 from iape.runs.agent import newest_checkpoint
 from iape.runs.build import NETWORK_SETTINGS, Experiment
+from iape.runs.parts import part_of
 from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints
 from iape.storage.files import local_path
-from iape.storage.format import read_config, settings_of
+from iape.storage.format import Config, read_config, settings_of
 from iape.training.rewards import REWARD_SCALING
 
 
@@ -29,7 +31,7 @@ class WarmStart(NamedTuple):
 
 
 def load(experiment: Experiment) -> WarmStart | None:
-    """The weights and observation statistics. A loss's own come too, if the loss is the same."""
+    """The weights and observation statistics. Those of a loss or a bonus come if it is the same."""
     settings = experiment.settings
     if settings.init_from is None:
         return None
@@ -39,9 +41,11 @@ def load(experiment: Experiment) -> WarmStart | None:
     checkpoint = newest_checkpoint(folder, source)
     found = flatten_dict(checkpoint.variables())
     wanted = flatten_dict(experiment.variable_shapes())
-    loss = experiment.parts.get("loss")
-    same_loss = loss and is_same_part(config, loss) and source.loss_options == settings.loss_options
-    is_same = {WEIGHTS: same_loss, CRITIC: same_loss}
+    is_same = {
+        WEIGHTS: _is_same("loss", config, experiment),
+        BONUS_NAME: _is_same("bonus", config, experiment),
+    }
+    is_same[CRITIC] = is_same[WEIGHTS]
     has_critic = any(path[1] == CRITIC for path in (*found, *wanted))
     may_differ = {*is_same, *["value"] * has_critic}
 
@@ -99,3 +103,9 @@ def load(experiment: Experiment) -> WarmStart | None:
 def _is_range(path: tuple[str, ...]) -> bool:
     """Learner 1 kept no range of its observations."""
     return path[0] == OBSERVATION_SCALING and path[-1] in ("low", "high")
+
+
+def _is_same(kind: str, config: Config, experiment: Experiment) -> bool:
+    settings, options = experiment.settings, f"{kind}_options"
+    part = part_of(kind, getattr(settings, kind), experiment.parts)
+    return is_same_part(config, part) and config[options] == getattr(settings, options)

@@ -78,7 +78,7 @@ def make_cells(
 def _for_method(values: Given, method: str, entries: list[Given]) -> Given:
     """Leaves out what would turn a baseline into another method under the baseline's name."""
     skipped = {"loss"} & METHODS[method].keys()
-    for name in {"heads", "novelty_bonus"} - METHODS[method].keys():
+    for name in {"heads", "novelty_bonus", "bonus", "bonus_weight"} - METHODS[method].keys():
         if any(name in METHODS[entry["method"]] for entry in entries):
             skipped.add(name)
     return {name: value for name, value in values.items() if name not in skipped}

@@ -24,6 +24,7 @@ class Actor(NamedTuple):
     returns: Array
     lengths: Array
     discounted: Array | None = None  # The running sum that rewards are scaled by.
+    bonus: Any = None  # The bonus's carry, which moves on once a rollout.
 
 
 class Choice(NamedTuple):
@@ -43,6 +44,7 @@ class Step(NamedTuple):
     episode_lengths: Array
     discounted: Array | None = None
     cut_values: Array | None = None  # After a truncated step, of the last observation; else 0.
+    led_to: Array | None = None  # For a bonus: the next observation, before any reset or cutout.
 
 
 class Rollout(NamedTuple):
@@ -58,7 +60,9 @@ def start(plan: Plan, observations: Array, levels: Array, key: Array) -> Actor:
     )
     memory = plan.network.blank_memory(batch)
     discounted = jnp.zeros(batch) if plan.scale_rewards else None
-    return Actor(memory, inputs, levels, jnp.zeros(batch), jnp.zeros(batch, jnp.int32), discounted)
+    returns, lengths = jnp.zeros(batch), jnp.zeros(batch, jnp.int32)
+    bonus = plan.bonus and plan.bonus.blank_carry(batch)
+    return Actor(memory, inputs, levels, returns, lengths, discounted, bonus)
 
 
 def choose(plan: Plan, variables: Any, actor: Actor, key: Array, time: Array) -> Choice:
@@ -111,10 +115,11 @@ def absorb(
         lengths * done,
         discounted,
         cut_values,
+        outcome.last_observations if plan.bonus else None,
     )
     inputs = Inputs(_seen(plan, outcome.observations, key), choice.actions, first=done)
     running = jax.tree.map(lambda total: total * ~done, (returns, lengths, discounted))
-    return Actor(choice.memory, inputs, outcome.levels, *running), step
+    return Actor(choice.memory, inputs, outcome.levels, *running, actor.bonus), step  # type: ignore[call-arg]
 
 
 def rollout(
@@ -166,7 +171,7 @@ def _seen(plan: Plan, observations: Array, key: Array) -> Array:
 def _cut_values(
     plan: Plan, variables: Any, choice: Choice, outcome: Outcome, heads: Array, key: Array
 ) -> Array | None:
-    if outcome.last_observations is None:
+    if not plan.truncates:
         return None
 
     def values() -> Array:

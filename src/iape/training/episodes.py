@@ -146,7 +146,9 @@ class Evaluator:
             successes = jax.vmap(env.succeeded)(states, slots.episodes.returns + rewards)
             if successes is None:
                 successes = jnp.full(self._width, jnp.nan)
-            return self._score(slots, rewards, done, jnp.zeros_like(done), successes), states
+            cut = jax.vmap(env.was_truncated)(states)
+            cut = jnp.zeros_like(done) if cut is None else cut & done
+            return self._score(slots, rewards, done, cut, successes), states
 
         states = jax.lax.cond(
             loading.any(),

@@ -10,11 +10,12 @@ import optax
 from jax import Array
 
 from iape import ensemble, scaling
+from iape.bonuses.interface import BONUS_NAME
 from iape.losses import Metrics, Trajectory
 from iape.networks.modules import apply_part
 from iape.networks.network import CRITIC, encode, exact_products
 from iape.training import minibatches, streams
-from iape.training.collect import Rollout
+from iape.training.collect import Rollout, Step
 from iape.training.minibatches import Minibatch
 from iape.training.optimizers import decays, make_optimizer
 from iape.training.plan import Plan, Rates, loss_at
@@ -35,6 +36,8 @@ class LearnerState(NamedTuple):
 def first_state(plan: Plan, rates: Rates, key: Array) -> LearnerState:
     variables = plan.network.initial_variables(key)
     variables = plan.loss.with_first_variables(variables, streams.of(key, streams.LOSS))
+    if plan.bonus is not None:
+        variables = plan.bonus.with_first_variables(variables, streams.of(key, streams.BONUS))
     if plan.scale_rewards:
         variables[REWARD_SCALING] = scaling.first_moments()
     params, apart = variables["params"], plan.trained_apart
@@ -81,28 +84,33 @@ def passes(
 
 
 def passes_apart(
-    plan: Plan, rates: Rates, state: LearnerState, name: str, error: Any, steps: Any, key: Array
+    plan: Plan, rates: Rates, state: LearnerState, steps: Step, targets: Array, key: Array
 ) -> tuple[LearnerState, Metrics]:
-    """Trains one part with its own optimiser, on shuffled rows of the arrays [T, B, ...] in `steps`.
-
-    `error(rows, key, variables)` is its objective.
-    """
-    count = plan.trained_apart[name]
-    order = minibatches.step_order(key, plan.rollout, plan.num_envs, plan.minibatch, count)
-    optimizer = make_optimizer(plan, rates, count)
-
-    def one_minibatch(carry: Any, turn: tuple[Array, Array]) -> Any:
-        own = partial(error, minibatches.take_rows(steps, turn[0].ravel()), turn[1])
-        *carry, metrics = update(plan, rates, own, optimizer, [name], *carry)
-        return carry, metrics["loss"]
-
-    with exact_products():
-        turns = order, jax.random.split(streams.of(key, streams.LOSS), len(order))
-        (variables, moments), losses = jax.lax.scan(
-            one_minibatch, [state.variables, state.apart[name]], turns
+    """A critic and a bonus each learn with an optimiser of their own, from shuffled steps."""
+    seen, metrics = steps.inputs.observations, {}
+    for name, count in plan.trained_apart.items():
+        error, stream, rows = partial(critic_error, plan), streams.CRITIC, (seen, targets)
+        if plan.bonus and name == BONUS_NAME:
+            error, stream = partial(plan.bonus.error), streams.BONUS_LOSS
+            rows = seen, steps.trajectory.actions, steps.led_to  # type: ignore[assignment]
+        for_order, for_errors = jax.random.split(streams.of(key, stream))
+        order = minibatches.step_order(
+            for_order, plan.rollout, plan.num_envs, plan.minibatch, count
         )
-    state = state._replace(variables=variables, apart={**state.apart, name: moments})
-    return state, {f"{name}_loss": losses.mean()}
+        optimizer = make_optimizer(plan, rates, count)
+
+        def one_minibatch(carry: Any, turn: tuple[Array, Array]) -> Any:
+            own = partial(error, minibatches.take_rows(rows, turn[0].ravel()), turn[1])  # noqa: B023
+            *carry, metrics = update(plan, rates, own, optimizer, [name], *carry)  # noqa: B023
+            return carry, metrics["loss"]
+
+        with exact_products():
+            turns = order, jax.random.split(for_errors, len(order))
+            start = [state.variables, state.apart[name]]
+            (variables, moments), losses = jax.lax.scan(one_minibatch, start, turns)
+        state = state._replace(variables=variables, apart=state.apart | {name: moments})
+        metrics[f"{name}_loss"] = losses.mean()
+    return state, metrics
 
 
 def critic_error(plan: Plan, rows: tuple[Array, Array], key: Array, variables: Any) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from iape import ensemble
+from iape.bonuses.interface import BONUS_NAME, BoundBonus
 from iape.envs.interface import Levels
 from iape.envs.samplers import Sampler
 from iape.losses.calling import BoundLoss
@@ -20,6 +21,8 @@ class Plan:
     loss: BoundLoss
     policy: ensemble.Policy  # The one that acts.
     sampler: Sampler
+    bonus: BoundBonus | None
+    truncates: bool  # Whether the environment may cut an episode short.
     # The rest are the run's settings of the same names.
     train_range: Levels
     num_envs: int
@@ -39,7 +42,8 @@ class Plan:
     @property
     def trained_apart(self) -> dict[str, int]:
         """The parts that have an optimiser of their own, and their passes over a rollout."""
-        return {CRITIC: self.loss.hooks.critic_passes} if self.network.critic else {}
+        critic = {CRITIC: self.loss.hooks.critic_passes} if self.network.critic else {}
+        return critic | ({BONUS_NAME: 1} if self.bonus and self.bonus.trains else {})
 
 
 class Rates(NamedTuple):
@@ -54,6 +58,7 @@ class Rates(NamedTuple):
     max_grad_norm: Any
     l2: Any
     novelty_bonus: Any
+    bonus_weight: Any
     reward_scale: Any
     gamma: Any
     gae_lambda: Any

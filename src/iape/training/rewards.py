@@ -2,10 +2,14 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from iape import scaling
-from iape.training.collect import Step
+from iape.networks.network import encode, exact_products
+from iape.training.collect import Rollout, Step
+from iape.training.plan import Plan
 
 REWARD_SCALING = "reward_scaling"  # The name of its statistics among the agent's variables.
 
@@ -17,3 +21,22 @@ def scaled(variables: Any, steps: Step) -> tuple[Any, Array]:
         return variables, rewards
     moments, rewards = scaling.scaled_rewards(variables[REWARD_SCALING], rewards, steps.discounted)
     return {**variables, REWARD_SCALING: moments}, rewards
+
+
+def bonuses(plan: Plan, variables: Any, rollout: Rollout, key: Array) -> tuple[Any, Rollout, Array]:
+    """The bonus of each step [T, B]. The rollout's last actor gets the carry to go on with."""
+    bonus, steps, encoder = plan.bonus, rollout.steps, plan.network.encoder
+    assert bonus is not None
+    own = {kind: arrays["encoder"] for kind, arrays in variables.items() if "encoder" in arrays}
+
+    def pay(carry: tuple[Any, Any], step: tuple[Array, Array, Array]) -> tuple[Any, Array]:
+        first, led_to, key = step
+        frames = plan.network.as_floats(variables, led_to)
+        features = jnp.asarray(encoder.apply(own, frames, False, method=encode), float)
+        changed, (after, paid) = bonus.pay(*carry, first, led_to, features, key)
+        return (changed, after), paid
+
+    with exact_products():
+        rows = steps.inputs.first, steps.led_to, jax.random.split(key, plan.rollout)
+        (changed, carry), paid = jax.lax.scan(pay, (variables, rollout.final.bonus), rows)
+    return changed, rollout._replace(final=rollout.final._replace(bonus=carry)), paid

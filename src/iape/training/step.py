@@ -1,7 +1,6 @@
 """One iteration of training, top to bottom: collect, scale rewards, learn."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +11,6 @@ from iape import ensemble, returns
 from iape.envs.batching import DeviceBatch
 from iape.envs.samplers import Visits
 from iape.losses import Metrics, per_sequence
-from iape.networks.network import CRITIC
 from iape.training import collect, learn, rewards, streams
 from iape.training.collect import Rollout
 from iape.training.plan import Plan, Rates
@@ -74,6 +72,10 @@ def learn_from(
 
     # What the learner is paid.
     variables, paid = rewards.scaled(variables, steps)
+    if plan.bonus is not None:  # After the scaling, so that one weight suits tasks of any size.
+        own = streams.of(key, streams.BONUS)
+        variables, rollout, bonus = rewards.bonuses(plan, variables, rollout, own)
+        paid, metrics = paid + rates.bonus_weight * bonus, {"bonus": bonus.mean(), **metrics}
     paid *= rates.reward_scale
     if steps.cut_values is not None:  # What a truncation left unpaid.
         paid += rates.gamma * steps.cut_values
@@ -91,11 +93,7 @@ def learn_from(
     # The passes over the rollout.
     learner = progress.learner._replace(variables=variables)
     learner, learned = learn.passes(plan, rates, learner, rollout, final_values, key)
-    if CRITIC in plan.trained_apart:
-        error, rows = partial(learn.critic_error, plan), (steps.inputs.observations, targets)
-        own = streams.of(key, streams.CRITIC)
-        learner, errors = learn.passes_apart(plan, rates, learner, CRITIC, error, rows, own)
-        learned = errors | learned
+    learner, errors = learn.passes_apart(plan, rates, learner, steps, targets, key)
     # Only now, so that the learner scaled each observation as the actor did.
     variables = plan.network.having_seen(learner.variables, steps.inputs.observations)
 
@@ -108,7 +106,11 @@ def learn_from(
 
     learner = learner._replace(variables=variables)
     progress = Progress(progress.key, progress.iteration + 1, learner, sampler, played)
-    return progress, rollout.final, {"explained_variance": explained, **learned, **metrics}
+    return (
+        progress,
+        rollout.final,
+        {"explained_variance": explained, **metrics, **errors, **learned},
+    )
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ SCALED: dict[str, Any] = {"scale_observations": True}  # `quick`, where the scal
 class Gym(HostEnvironment):
     """`name` is ID, or MODULE:ID to import the module that registers it."""
 
-    engine = "gymnasium"
+    engine, truncates = "gymnasium", True
     reads_own_options = True  # Only the registered class knows them.
     quick: ClassVar[dict[str, Any]] = SCALED
 

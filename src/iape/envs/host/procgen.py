@@ -132,13 +132,14 @@ class ProcgenBatch:
         assert chances is None
         frames, rewards, won_or_lost, timed_out, info = self._pool.step(self._actions[actions])
         done = won_or_lost | timed_out  # The benchmark's time limit ends an episode for good.
-        levels = info["level_seed"]
+        levels, last = info["level_seed"], frames
         if done.any():
+            frames = frames.copy()
             # Left alone, EnvPool would spend the next step on the reset and ignore its action.
             first_frames, first = self._pool.reset(np.flatnonzero(done).astype(np.int32))
             frames[first["env_id"]] = first_frames
             levels[first["env_id"]] = first["level_seed"]
-        return Outcome(rewards, done, np.zeros_like(done), frames, levels)
+        return Outcome(rewards, done, np.zeros_like(done), frames, levels, last)
 
     def close(self) -> None:
         self._pool = None

@@ -1,0 +1,42 @@
+"""Pays 1 the first time that an episode sees an observation."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from iape.errors import InputError
+
+MAX_BITS = 2**20
+GOLDEN = np.uint32(0x9E3779B1)
+
+
+class Count(nn.Module):
+    """Observations are hashed into `bits` bits, so a new one is missed as often as those are set."""
+
+    bits: int = 4096
+
+    def initialize_carry(self, key: Array, shape: tuple[int, ...]) -> Array:
+        if not 1 <= self.bits <= MAX_BITS:
+            raise InputError(f"--bonus.bits {self.bits} must be from 1 to {MAX_BITS:,}")
+        return jnp.zeros((shape[0], -(-self.bits // 32)), jnp.uint32)
+
+    def __call__(self, seen: Array, observations: Array, features: Array) -> tuple[Array, Array]:
+        word, bit = jnp.divmod(_hash(observations.reshape(len(seen), -1)) % self.bits, 32)
+        own = jnp.where(np.arange(seen.shape[1]) == word[:, None], 1 << bit[:, None], 0)
+        return seen | own, jnp.any(own & ~seen, axis=1).astype(float)
+
+
+def _hash(rows: Array) -> Array:
+    if jnp.issubdtype(rows.dtype, jnp.floating):
+        # 0 and -0 are one value. A float's low bits are often all 0, so it is mixed first.
+        rows = jnp.where(rows == 0, 0.0, rows.astype(jnp.float32))
+        rows = _mixed(jax.lax.bitcast_convert_type(rows, jnp.uint32))
+    factors = np.random.RandomState(0).randint(2**32, size=rows.shape[1], dtype=np.uint32) | 1
+    return _mixed(_mixed(jnp.sum(rows.astype(jnp.uint32) * factors, axis=1)))
+
+
+def _mixed(words: Array) -> Array:
+    words = (words ^ words >> 16) * GOLDEN
+    return words ^ words >> 15

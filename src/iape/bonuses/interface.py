@@ -1,0 +1,76 @@
+"""What a bonus is, and how training calls it.
+
+A bonus is a Flax module with these methods:
+
+    initialize_carry(key, shape)             What an episode starts with. The shape is (B, F).
+    __call__(carry, observations, features)  Of what a step led to -> (carry, bonus [B]).
+    loss(observations, actions, led_to)      Optional. A scalar over N steps, to train its weights.
+
+Observations are as the environment gave them. Features are the agent's, and carry no gradient.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from iape.networks.modules import apply_part, restarted, with_part
+from iape.observations import ObservationSpec
+from iape.parts.traces import KEY
+
+BONUS_NAME = "bonus"  # The name of its variables among the agent's.
+
+
+@dataclass(frozen=True)
+class BoundBonus:
+    module: nn.Module
+    spec: ObservationSpec
+    width: int  # Of the features.
+
+    @property
+    def trains(self) -> bool:
+        return callable(getattr(type(self.module), "loss", None))
+
+    def on_zeros(self, key: Array, games: int) -> tuple[Any, Any]:
+        """A first carry, a call's result and the loss; and the module's first variables."""
+        seen = jnp.zeros((games, *self.spec.shape), self.spec.dtype)
+
+        def use(module: Any) -> Any:
+            carry = module.initialize_carry(key, (games, self.width))
+            result = module(carry, seen, jnp.zeros((games, self.width)))
+            return carry, result, self.trains and module.loss(seen, jnp.zeros(games, int), seen)
+
+        return self.module.init_with_output(key, method=use)
+
+    def with_first_variables(self, variables: Any, key: Array) -> Any:
+        return with_part(variables, BONUS_NAME, self.on_zeros(key, 1)[1])
+
+    def blank_carry(self, games: int) -> Any:
+        """Its values are never read, since an episode's start makes it anew."""
+        return jax.tree.map(
+            jnp.zeros_like, jax.eval_shape(lambda key: self.on_zeros(key, games)[0][0], KEY)
+        )
+
+    def pay(
+        self, variables: Any, carry: Any, first: Array, led_to: Array, features: Array, key: Array
+    ) -> tuple[Any, tuple[Any, Array]]:
+        """For one step of B games: the variables with new statistics, the carry and the bonus."""
+        for_carry, for_call = jax.random.split(key)
+
+        def use(module: Any) -> tuple[Any, Array]:
+            fresh = module.initialize_carry(for_carry, features.shape)
+            after, bonus = module(restarted(first, fresh, carry), led_to, features)
+            return jax.tree.map(lambda new, old: new.astype(old.dtype), after, carry), bonus.astype(
+                float
+            )
+
+        return apply_part(self.module, BONUS_NAME, variables, use, for_call)
+
+    def error(self, steps: tuple[Array, Array, Array], key: Array, variables: Any) -> Any:
+        variables, loss = apply_part(
+            self.module, BONUS_NAME, variables, lambda m: m.loss(*steps), key
+        )
+        return loss, (variables, {"loss": loss})
