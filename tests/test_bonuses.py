@@ -73,9 +73,7 @@ def test_e3b_keeps_the_inverse_of_the_episodes_covariance():
         variables = e3b.init(KEY, first, seen[0], None)
 
         def step(inverse, now):
-            (inverse, paid), changed = e3b.apply(
-                variables, inverse, now, None, mutable="statistics"
-            )
+            (inverse, _), changed = e3b.apply(variables, inverse, now, None, mutable="statistics")
             return inverse, changed["statistics"]["moments"]["mean"]
 
         own = e3b.apply(variables, seen[:, 0], method=Elliptical._features)

@@ -13,7 +13,7 @@ GOLDEN = np.uint32(0x9E3779B1)
 
 
 class Count(nn.Module):
-    """Observations are hashed into `bits` bits, so a new one is missed as often as those are set."""
+    """Observations are hashed into `bits` bits. A new one is missed if its bit is already set."""
 
     bits: int = 4096
 

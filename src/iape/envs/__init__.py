@@ -2,6 +2,7 @@
 
 import gymnasium
 
+from iape.envs.batching import batch
 from iape.envs.check import check_env
 from iape.envs.games import GAMES
 from iape.envs.interface import Environment
@@ -9,7 +10,16 @@ from iape.envs.registry import make
 from iape.envs.tabular import POMDP, Instances, bandit
 from iape.observations import ObservationSpec
 
-__all__ = ["POMDP", "Environment", "Instances", "ObservationSpec", "bandit", "check_env", "make"]
+__all__ = [
+    "POMDP",
+    "Environment",
+    "Instances",
+    "ObservationSpec",
+    "bandit",
+    "batch",
+    "check_env",
+    "make",
+]
 
 for _name, _game in GAMES.items():
     gymnasium.register(

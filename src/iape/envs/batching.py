@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.interface import Environment, Levels, Outcome
+from iape.envs.interface import MAX_LEVEL, Environment, Levels, Outcome, check_actions, check_level
+from iape.errors import InputError
+from iape.parts.source import describe
+from iape.parts.typed import read_count
 
 MAX_KEPT_BYTES = 256e6  # The most that the start states of a finite set may take.
 MAX_STOCK_BYTES = 1e9
@@ -105,6 +109,7 @@ class DeviceBatch:
         stock: Stock | None = None,
     ) -> tuple[Running, Outcome]:
         games, reserve, returns = running
+        actions = check_actions(actions, self.size, self.env.num_actions)
         moved, rewards, done = jax.vmap(self.env.step)(games.states, actions)
         if stock is None:
             # Under a vmap over seeds, a cond would run at every step, and a loop does not.
@@ -202,6 +207,35 @@ class DeviceBatch:
         word, bit = jnp.divmod(jax.vmap(self.env.player_place)(states).astype(jnp.uint32), 32)
         words = jnp.arange(-(-self.env.num_places // 32), dtype=jnp.uint32)
         return jnp.where(words == word[:, None], 1 << bit[:, None], 0)
+
+
+def batch(env: Environment, size: int, levels: Iterable[int] | None = None) -> DeviceBatch:
+    """`size` games that restart by themselves, on levels drawn from a range; by default from all.
+
+    `reset(key)` gives `(state, observations)`, and `step(state, actions)` gives `(state, outcome)`.
+    """
+    if not isinstance(env, Environment):
+        raise InputError(f"a batch needs an environment on the device, not {describe(env)}")
+    made = DeviceBatch(env, read_count("the size of a batch", size), _as_range(levels))
+    with jax.ensure_compile_time_eval():  # A training loop may call this under jit.
+        return made.with_tables(jax.device_put(made.make_tables()))
+
+
+def _as_range(levels: Any) -> Levels:
+    if levels is None:
+        return Levels(0, MAX_LEVEL + 1)
+    if not isinstance(levels, range) and np.ndim(levels) == 1 and len(levels):
+        whole = range(int(min(levels)), int(max(levels)) + 1)
+        levels = (
+            whole
+            if len(whole) == len(levels) and set(whole) == set(np.asarray(levels).tolist())
+            else levels
+        )
+    if not isinstance(levels, range) or levels.step != 1 or not levels:
+        raise InputError("levels must be one or more numbers in a row, such as range(200)")
+    check_level(levels[0])
+    check_level(levels[-1])
+    return Levels(levels.start, len(levels))
 
 
 def select(mask: Array, chosen: Any, others: Any) -> Any:

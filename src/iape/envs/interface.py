@@ -183,3 +183,15 @@ def check_action(action: Any, num_actions: int) -> None:
         raise InputError(
             f"action {action} is out of range: it must be an integer from 0 to {num_actions - 1}"
         )
+
+
+def check_actions(actions: Any, games: int, num_actions: int) -> Any:
+    """One for each game, as an array."""
+    found = actions if isinstance(actions, jax.core.Tracer) else np.asarray(actions)
+    if found.shape != (games,):
+        raise InputError(f"{games} games need actions of shape [{games}], not {list(found.shape)}")
+    if isinstance(found, jax.core.Tracer):
+        return found
+    for action in np.unique(found):
+        check_action(action, num_actions)
+    return found.astype(np.int32)

@@ -20,6 +20,7 @@ METHOD_COLOURS = {
     "infinite": GREEN,
     "ppo": BLUE,
     "novelty": INDIGO,
+    "curious": WINE,
 }
 SPLIT_NAMES = {"train": "Training levels", "validation": "Validation levels", "test": "Test levels"}
 BLIND_STYLE: dict[str, Any] = {
