@@ -50,3 +50,43 @@ def test_a_batch_refuses_what_it_cannot_play():
 def test_the_example_of_a_trainer_learns():
     first, *_, last = run_python(ROOT / "examples/own_trainer.py", 400).splitlines()
     assert float(last.split()[-1]) > max(7, float(first.split()[-1]))
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_the_native_vector_plays_as_gymnasiums_own(mode):
+    given = {"num_envs": 2, "start_level": 7, "num_levels": 3, "max_episode_steps": 40}
+    given |= {"actions": "distinct"}
+    ours = gymnasium.make_vec("iape/Maze-v0", autoreset_mode=mode, **given)
+    theirs = gymnasium.make_vec(
+        "iape/Maze-v0", vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **given
+    )
+    assert not isinstance(ours, gymnasium.vector.SyncVectorEnv)
+    np.testing.assert_equal(ours.reset(seed=3), theirs.reset(seed=3))
+    levels, endings = set(), np.zeros(2)
+    for actions in np.random.default_rng(0).integers(4, size=(400, 2)):
+        *_, done, cut, info = found = ours.step(actions)
+        np.testing.assert_equal(found[:4], (expected := theirs.step(actions))[:4])
+        last = (list(own.pop("final_obs", [])) for own in (info, expected[4]))
+        np.testing.assert_equal(*last)
+        np.testing.assert_equal(info, expected[4])
+        levels, endings = levels | set(info["level"]), endings + np.sum([done, cut], axis=1)
+        if mode is AutoresetMode.DISABLED and (done | cut).any():
+            np.testing.assert_equal(
+                *(v.reset(options={"reset_mask": done | cut}) for v in (ours, theirs))
+            )
+    assert levels == {7, 8, 9}
+    assert endings.all()
+
+
+@pytest.mark.full
+def test_a_forked_vector_is_refused_and_never_hangs():
+    script = """
+import gymnasium, iape
+games = gymnasium.make_vec("iape/Maze-v0", vectorization_mode="async", observation="pixels",
+                           vector_kwargs={"context": "fork"})
+try:
+    games.reset(seed=0)
+except iape.InputError as error:
+    print(error)
+"""
+    assert "forked after it started" in run_python("-c", script)

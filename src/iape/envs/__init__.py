@@ -4,7 +4,7 @@ import gymnasium
 
 from iape.envs.batching import batch
 from iape.envs.check import check_env
-from iape.envs.games import GAMES
+from iape.envs.games import GAMES, gym_env  # noqa: F401  It watches for forks.
 from iape.envs.interface import Environment
 from iape.envs.registry import make
 from iape.envs.tabular import POMDP, Instances, bandit
@@ -23,5 +23,8 @@ __all__ = [
 
 for _name, _game in GAMES.items():
     gymnasium.register(
-        f"iape/{_game.__name__}-v0", "iape.envs.games.gym_env:GameGymEnv", kwargs={"game": _name}
+        f"iape/{_game.__name__}-v0",
+        entry_point="iape.envs.games.gym_env:GameGymEnv",
+        vector_entry_point="iape.envs.games.gym_vector:GameVectorEnv",
+        kwargs={"game": _name},
     )

@@ -1,40 +1,85 @@
 """Each game as a Gymnasium environment, such as `iape/CoinRun-v0`."""
 
+import os
 from typing import Any
 
 import gymnasium
 import numpy as np
+from jax._src.xla_bridge import backends_are_initialized
 
 from iape.envs.games import GAMES
-from iape.envs.interface import MAX_LEVEL, check_action
+from iape.envs.interface import MAX_LEVEL, Levels, check_action, check_level
 from iape.envs.player import DevicePlayer
 from iape.errors import InputError
+from iape.parts.typed import read_count
+
+METADATA = {"render_modes": ["rgb_array"], "render_fps": 15}
+FORKED = (
+    "JAX hangs in a process that was forked after it started: use gymnasium.make_vec without a "
+    'vectorization_mode, which is quicker too, or start the processes with "spawn"'
+)
+_forks: list[bool] = []  # For each fork above this process, whether JAX had started by then.
+_spaces: dict[str, tuple[Any, Any]] = {}  # A forked game takes them from its parent's.
+if hasattr(os, "register_at_fork"):
+    # Asking JAX takes a lock, so the parent asks.
+    os.register_at_fork(
+        before=lambda: _forks.append(backends_are_initialized()), after_in_parent=_forks.pop
+    )
+
+
+def level_range(start_level: int, num_levels: int) -> Levels:
+    """As in Procgen, 0 levels means all of them."""
+    start = read_count("start_level", start_level, 0, MAX_LEVEL)
+    count = read_count("num_levels", num_levels, 0, MAX_LEVEL + 1 - start)
+    return Levels(start, count or MAX_LEVEL + 1 - start)
+
+
+def make_game(game: str, render_mode: str | None, options: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """The game, its actions and its observations."""
+    if render_mode not in (None, "rgb_array"):
+        raise InputError(f"render_mode {render_mode!r} is unknown: the choice is rgb_array")
+    env = GAMES[game](**options)
+    observations = gymnasium.spaces.Box(0, 255, env.spec.shape, np.uint8)
+    return env, gymnasium.spaces.Discrete(env.num_actions), observations
+
+
+def next_level(asked: Any, levels: Levels, random: np.random.Generator) -> int:
+    if asked is None:
+        return levels.start + int(random.integers(levels.size))
+    check_level(asked)
+    return int(asked)
 
 
 class GameGymEnv(gymnasium.Env):
-    """Takes the game's options. `reset(options={"level": n})` plays level n, else a random one."""
+    """Takes the game's options. `reset(options={"level": n})` plays level n, else one of the range."""
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
+    metadata = METADATA
 
-    def __init__(self, game: str, render_mode: str | None = None, **options: Any) -> None:
-        if render_mode not in (None, "rgb_array"):
-            raise InputError(f"render_mode {render_mode!r} is unknown: the choice is rgb_array")
-        self._env = env = GAMES[game](**options)
-        self.render_mode = render_mode
-        self.action_space = gymnasium.spaces.Discrete(env.num_actions)
-        self.observation_space = gymnasium.spaces.Box(0, 255, env.spec.shape, np.uint8)
-        self._player = DevicePlayer(env)
+    def __init__(
+        self,
+        game: str,
+        render_mode: str | None = None,
+        start_level: int = 0,
+        num_levels: int = 0,
+        **options: Any,
+    ) -> None:
+        self._levels, self.render_mode = level_range(start_level, num_levels), render_mode
+        name = repr((game, options))
+        if not any(_forks):
+            self._env, *spaces = make_game(game, render_mode, options)
+            self._player, _spaces[name] = DevicePlayer(self._env), tuple(spaces)
+        elif name not in _spaces:
+            raise InputError(FORKED)
+        self.action_space, self.observation_space = _spaces[name]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
+        if any(_forks):  # Only from here does Gymnasium carry an error back to the parent.
+            raise InputError(FORKED)
         super().reset(seed=seed)
-        level = (options or {}).get("level")
-        if level is None:
-            level = int(self.np_random.integers(MAX_LEVEL + 1))
-        observation = self._player.reset(level)
-        self._level = int(level)
-        return observation, {"level": self._level}
+        self._level = next_level((options or {}).get("level"), self._levels, self.np_random)
+        return self._player.reset(self._level), {"level": self._level}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         check_action(action, self._env.num_actions)
