@@ -90,3 +90,26 @@ except iape.InputError as error:
     print(error)
 """
     assert "forked after it started" in run_python("-c", script)
+
+
+def test_a_gymnax_level_is_its_key():
+    import gymnax
+
+    env, (theirs, params) = iape.envs.make("gymnax:CartPole-v1"), gymnax.make("CartPole-v1")
+    seen, inner = theirs.reset(jax.random.PRNGKey(7), params)
+    assert_trees_close(env.observe(env.reset(7)), seen, 1e-6)
+    after = jax.jit(env.step)(env.reset(7), 1)[0]
+    assert_trees_close(env.observe(after), theirs.step(KEY, inner, 1, params)[0], 1e-6)
+    for name, message in (("Pendulum-v1", "not discrete"), ("CartPol", "did you mean CartPole-v1")):
+        with pytest.raises(iape.InputError, match=message):
+            iape.envs.make(f"gymnax:{name}")
+
+
+def test_a_truncation_on_the_device_is_paid_its_last_value_and_is_reported(tmp_path):
+    settings = tiny(env="gymnax:CartPole-v1", env_options={"max_steps_in_episode": "3"}, steps=64)
+    loop = build(settings).loop()
+    steps = jax.jit(lambda: next_rollout(loop, loop.init(jax.random.PRNGKey(0))))().steps
+    assert steps.trajectory.truncated[:, 0].tolist() == [False, False, True] * 2 + [False] * 2
+    assert ((steps.cut_values != 0) == steps.trajectory.truncated).all()
+    assert iape.train(settings, tmp_path)["test"]["truncated"] == 5
+    assert {row["return"] for row in read_csv(tmp_path / "episodes.csv")} == {"3.0"}

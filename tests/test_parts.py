@@ -249,7 +249,8 @@ def test_an_encoder_is_the_same_as_a_class_and_as_a_module():
 def test_every_environment_in_the_table_keeps_the_contract(name, request):
     if name.startswith("procgen"):
         request.getfixturevalue("procgen")
-    iape.envs.check_env(iape.envs.make(name.replace("GAME", "ninja").replace("ID", "Blackjack-v1")))
+    member = "Breakout-MinAtar" if name.startswith("gymnax") else "Blackjack-v1"
+    iape.envs.check_env(iape.envs.make(name.replace("GAME", "ninja").replace("ID", member)))
 
 
 @pytest.mark.parametrize(

@@ -215,4 +215,5 @@ def _options_help(words: list[str]) -> list[str]:
         if (options := part.defaults())
     ]
     passed_on = "--env gym:ID: --env.NAME VALUE is passed on to gymnasium.make"
-    return ["Options of the parts, with their own defaults:", *lines, passed_on]
+    fields = "--env gymnax:ID: --env.NAME VALUE sets a field of its parameters"
+    return ["Options of the parts, with their own defaults:", *lines, passed_on, fields]

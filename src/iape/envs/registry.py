@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 
 from iape.envs.games import GAMES
+from iape.envs.gymnax import Gymnax
 from iape.envs.host.gym import Gym
 from iape.envs.host.procgen import TITLES, Procgen
 from iape.envs.interface import AnyEnvironment, Facts
@@ -18,6 +19,7 @@ from iape.parts.source import blamed, describe
 
 # A name with a colon is a family, whose class takes the member as its first argument.
 ENVIRONMENTS: dict[str, Any] = {**GAMES, "bandit": Bandit, "procgen:GAME": Procgen, "gym:ID": Gym}
+ENVIRONMENTS |= {"gymnax:ID": Gymnax}
 FAMILIES = {name.partition(":")[0]: maker for name, maker in ENVIRONMENTS.items() if ":" in name}
 SYNONYMS = {"gymnasium": "gym"}
 
