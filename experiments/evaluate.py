@@ -41,6 +41,10 @@ class Flags:
     """How many times to play each level; by default, as the run did."""
     heads: bool = False
     """Also let each head of an ensemble play every level alone."""
+    probe: bool = False
+    """Also measure how well a linear probe tells the level from the belief."""
+    record: Path | None = None
+    """Also save every step of the episodes, with the agent's beliefs, in this .npz file."""
     out: Path | None = None
     """Where the results go; by default, within the run's folder."""
     gif: Path | None = None
@@ -69,13 +73,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if flags.gif is not None or flags.level is not None:
         if flags.levels is not None or flags.test_start or flags.test_levels:
             raise InputError("a film shows one level: give it as --level N")
+        if flags.record or flags.probe:
+            raise InputError("--gif and --level make a film: for --record or --probe, use --levels")
         level = read_integer("--level", flags.level or 0)
         print(f"GIF: {save_gif(flags.run, level, flags.gif, pixels=flags.pixels, **shared)}")
         return
     if flags.pixels:
         raise InputError("--pixels is for filming, and needs --gif FILE or --level N")
     levels = None if flags.levels is None else split_words("--levels", flags.levels)
-    names_of_results = ("test_start", "test_levels", "episodes", "heads", "out", "platform")
+    names_of_results = (
+        "test_start",
+        "test_levels",
+        "episodes",
+        "heads",
+        "probe",
+        "record",
+        "out",
+        "platform",
+    )
     shared |= {name: getattr(flags, name) for name in names_of_results}
     print(scoring.describe(evaluate(flags.run, levels=levels, **shared)))
 

@@ -20,7 +20,7 @@ ALLOWED = {
     "training": {"maths", "networks", "losses", "bonuses", "envs"},
     "config": {"maths", "parts", "networks", "losses", "bonuses", "envs"},
     "compat": {"maths", "parts", "losses", "envs"},
-    "storage": {"maths", "envs", "config", "compat"},
+    "storage": {"maths", "envs", "analysis", "config", "compat"},
     "reporting": {"maths", "parts", "losses", "envs", "analysis", "config", "storage"},
     "theory": {"maths", "networks", "envs", "analysis", "training", "reporting"},
 }

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from iape.runs.agent import Agent, load_agent
     from iape.runs.build import make_loop
     from iape.runs.film import save_gif
-    from iape.runs.revisit import evaluate
+    from iape.runs.revisit import evaluate, record
     from iape.runs.train import train
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "losses",
     "make_loop",
     "make_settings",
+    "record",
     "returns",
     "save_gif",
     "train",
@@ -36,6 +37,7 @@ _MODULES = {
     "Agent": "runs.agent",
     "load_agent": "runs.agent",
     "evaluate": "runs.revisit",
+    "record": "runs.revisit",
     "save_gif": "runs.film",
     "make_loop": "runs.build",
     "make_settings": "config.settings",

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from iape.analysis import measurements
+from iape.analysis.probe import PROBED
 from iape.analysis.statistics import Estimate, over_seeds
 from iape.reporting.groups import DEFINING, Group
 from iape.reporting.records import Record
@@ -102,6 +103,8 @@ def measure(group: Group, others: References) -> dict[str, Estimate]:
         row[f"{split}_kl"] = over_seeds(map(_mean, divergences(group, others, split)))
     for split in SPLITS:
         row[f"{split}_kl_spread"] = over_seeds(map(stats.iqr, divergences(group, others, split)))
+    for name in (f"{split}_{probed}" for split in SPLITS for probed in PROBED):
+        row[f"probe_{name}"] = over_seeds(r.probe.get(name, np.nan) for r in group.records.values())
     row["test_return_over_base"] = over_seeds(
         own.played["test"].returns.mean() - other.played["test"].returns.mean()
         for own, other in _pairs(group, others.baseline)

@@ -28,6 +28,7 @@ class Record(NamedTuple):
     played: Mapping[str, Played]
     policies: Mapping[str, Mapping[int, np.ndarray]]
     heads: Mapping[str, Mapping[int, Played]]
+    probe: Mapping[str, float]
     curve: list[dict[str, Any]]
     notes: list[str]
 
@@ -103,7 +104,15 @@ def _read(path: Path, name: str) -> Record | None:
     if not curve:
         notes.append(f"its curve is left out, since {logs.METRICS} is short or damaged")
     return Record(
-        name, config, settings, played, found.policies, found.heads, curve, [*dict.fromkeys(notes)]
+        name,
+        config,
+        settings,
+        played,
+        found.policies,
+        found.heads,
+        found.probe,
+        curve,
+        [*dict.fromkeys(notes)],
     )
 
 

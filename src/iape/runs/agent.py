@@ -13,9 +13,10 @@ from iape import ensemble
 from iape.compat.observations import converted
 from iape.config.fields import KINDS
 from iape.config.settings import Settings
+from iape.envs.interface import check_action
 from iape.errors import InputError, warn
 from iape.losses.registry import as_loss
-from iape.networks import Inputs, Network
+from iape.networks import Inputs, Network, Outputs
 from iape.networks.network import CRITIC
 from iape.networks.registry import AbsentCritic
 from iape.parts.loading import IN_PYTHON, Part
@@ -37,7 +38,7 @@ class AgentState(NamedTuple):
 
 @dataclass(frozen=True)
 class Agent:
-    """Plays one game. `act` is pure, so `jax.vmap` makes it play many."""
+    """Plays one game. `act` and `step` are pure, so `jax.vmap` makes it play many."""
 
     settings: Settings
     steps: int
@@ -56,31 +57,50 @@ class Agent:
 
         With no key, it is the likeliest action.
         """
+        return self._act(self.variables, state, self._seen(observation), key)
+
+    def step(
+        self, state: AgentState, observation: Any, previous_action: Any = None
+    ) -> tuple[AgentState, Outputs]:
+        """The next state, and logits [M, A], values [M], features [F] and beliefs [H].
+
+        You choose the action, and give it at the next step. An episode's first step ignores it.
+        """
+        is_first = not isinstance(state.first, jax.core.Tracer) and bool(state.first[0])
+        if previous_action is not None and not is_first:
+            check_action(previous_action, self.network.num_actions)
+            state = state._replace(previous_action=jnp.asarray(previous_action, jnp.int32)[None])
+        elif not is_first and not isinstance(state.first, jax.core.Tracer):
+            raise InputError("after an episode's first step, `step` needs the previous action")
+        return self._step(self.variables, state, self._seen(observation))
+
+    def _seen(self, observation: Any) -> Array:
         spec = self.network.spec
-        observation = jnp.asarray(observation, spec.dtype)
-        if observation.shape != spec.shape:
-            observation = converted(observation, spec.shape, self.settings)
-        return self._compiled(self.variables, state, observation, key)
+        seen = jnp.asarray(observation, spec.dtype)
+        return seen if seen.shape == spec.shape else converted(seen, spec.shape, self.settings)
 
     @functools.cached_property
-    def _compiled(self) -> Any:
-        return jax.jit(functools.partial(_act, self.network, self.policy))
+    def _step(self) -> Any:
+        @jax.jit
+        def step(variables: Any, state: AgentState, observation: Array) -> Any:
+            inputs = Inputs(observation[None], state.previous_action, state.first)
+            memory, outputs = self.network.step(variables, state.memory, inputs)
+            state = AgentState(memory, state.previous_action, jnp.zeros(1, bool))
+            return state, jax.tree.map(lambda rows: rows[0], outputs)
 
+        return step
 
-def _act(
-    network: Network,
-    policy: ensemble.Policy,
-    variables: Any,
-    state: AgentState,
-    observation: Array,
-    key: Array | None,
-) -> tuple[AgentState, Array]:
-    inputs = Inputs(observation[None], state.previous_action, state.first)
-    memory, outputs = network.step(variables, state.memory, inputs)
-    # The agent is not told its level, so a policy that asks for the owner gets head 0.
-    log_probs = policy(outputs.logits, jnp.zeros(1, jnp.int32))
-    actions = log_probs.argmax(axis=-1) if key is None else jax.random.categorical(key, log_probs)
-    return AgentState(memory, actions, jnp.zeros(1, bool)), actions[0]
+    @functools.cached_property
+    def _act(self) -> Any:
+        @jax.jit
+        def act(variables: Any, state: AgentState, observation: Array, key: Array | None) -> Any:
+            state, outputs = self._step(variables, state, observation)
+            # The agent is not told its level, so a policy that asks for the owner gets head 0.
+            policy = self.policy(outputs.logits[None], jnp.zeros(1, jnp.int32))
+            actions = policy.argmax(axis=-1) if key is None else jax.random.categorical(key, policy)
+            return state._replace(previous_action=actions), actions[0]
+
+        return act
 
 
 def load_agent(

@@ -41,7 +41,7 @@ def save_gif(
     folder = local_path("the run", run)
     target = folder / f"level-{level}.gif" if path is None else local_path("--gif", path)
     agent, config, _ = open_run(folder, encoder, memory, loss)
-    settings, game, _ = stage_for(agent, config, env, env_options, mode, images)
+    *_, settings, game, _ = stage_for(agent, config, env, env_options, mode, images)
     camera = game.in_pixels() if pixels else game
     if camera.picture_for_people(np.zeros(camera.spec.shape, camera.spec.dtype)) is None:
         raise InputError(f"--gif needs pictures, and --env {settings.env} has none")

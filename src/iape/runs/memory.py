@@ -102,13 +102,13 @@ def _needs(experiment: Experiment, layout: Layout) -> Needs:
 def _available(layout: Layout) -> float:
     device = local_device(layout.devices)
     if device.platform == "cpu":
-        return min(psutil.virtual_memory().total, *_limits()) * jax.process_count()
+        return host_bytes() * jax.process_count()
     return (device.memory_stats() or {}).get("bytes_limit", math.inf) * len(layout.devices)
 
 
-def _limits() -> list[float]:
-    """Those of `ulimit`, of a container and of a SLURM job."""
-    limits = [math.inf]
+def host_bytes() -> float:
+    """Within the limits of `ulimit`, of a container and of a SLURM job."""
+    limits = [psutil.virtual_memory().total]
     if hasattr(psutil, "RLIMIT_AS"):
         soft = (psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA))
         limits += [limit for limit in soft if limit != psutil.RLIM_INFINITY]
@@ -120,4 +120,4 @@ def _limits() -> list[float]:
             for path in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
                 with suppress(OSError, ValueError):  # No such file, or "max".
                     limits.append(int((CONTROL_GROUPS / path).read_text()))
-    return limits
+    return min(limits)

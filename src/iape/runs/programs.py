@@ -45,13 +45,9 @@ class Programs:
 
 def _make(experiment: Experiment, config: Config, layout: Layout) -> Program:
     settings, plan = experiment.settings, experiment.plan
+    episodes = settings.episodes * sum(levels.size for levels in settings.ranges.values())
+    agent = experiment.env, plan.network, plan.loss.hooks.evaluate
     evaluator = scoring.make_evaluator(
-        settings,
-        scoring.own_splits(settings),
-        experiment.env,
-        layout.devices[0].platform,
-        network=plan.network,
-        policy=plan.loss.hooks.evaluate,
-        format_1_repeats=config["format_1_repeats"],
+        settings, config, *agent, episodes, layout.devices[0].platform
     )
     return Program(experiment.driver(layout), evaluator)

@@ -1,10 +1,10 @@
 """Evaluates a run again from its saved weights."""
 
 import dataclasses
-import functools
 import hashlib
 import sys
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,26 +22,37 @@ from iape.errors import InputError, warn
 from iape.parts.options import spelled
 from iape.parts.traces import has_changed
 from iape.parts.typed import read_count
-from iape.runs import machine, scoring
+from iape.runs import machine, recording, scoring
 from iape.runs.agent import Agent, not_named, open_run
 from iape.runs.memory import check_evaluation
 from iape.runs.parts import make_env
 from iape.runs.sameness import is_same_part
 from iape.storage import logs, results
-from iape.storage.files import local_path, safe_name
+from iape.storage.files import local_path, safe_name, writing
 from iape.storage.format import CONFIG, Config
 from iape.storage.locks import locked
+from iape.training.episodes import Evaluator, Jobs, Watch, jobs_for
 from iape.training.sharding import Layout
 
 MAX_NAME = 100
 
 
 class Stage(NamedTuple):
-    """The environment that an agent is put in, and how it differs from the run's own."""
+    """An agent in an environment, and how that differs from the run's own."""
 
+    agent: Agent
+    config: Config
     settings: Settings
     env: Environment | HostEnvironment
     changes: list[str]
+
+    def evaluator(self, episodes: int, platform: str, greedy: bool, keeps: Any = ()) -> Evaluator:
+        given = self.settings, self.config, self.env, self.agent.network, self.agent.policy
+        return scoring.make_evaluator(*given, episodes, platform, greedy=greedy, keeps=keeps)
+
+    def play(self, platform: str, greedy: bool, jobs: Jobs, keeps: Any, watch: Watch) -> None:
+        evaluator = self.evaluator(len(jobs.levels), platform, greedy, keeps)
+        evaluator.play(self.agent.variables, jobs, self.settings.seed, watch)
 
 
 def evaluate(
@@ -56,6 +67,8 @@ def evaluate(
     greedy: bool = False,
     episodes: int | str | None = None,
     heads: bool = False,
+    probe: bool = False,
+    record: str | Path | None = None,
     out: str | Path | None = None,
     encoder: Any = None,
     memory: Any = None,
@@ -65,19 +78,26 @@ def evaluate(
 ) -> dict[str, Any]:
     """Plays each of the run's levels `episodes` times, and returns the summary.
 
-    `levels`, or a range of test levels, are played alone. `heads` also plays each head alone.
+    `levels`, or a range of test levels, are played alone. `heads` also plays each head alone,
+    `probe` probes the belief for the level, and `record` saves every step in that .npz file.
     Only a finished run that is evaluated as it was trained, with as many episodes, has its own
     results replaced. All other results go to `out`, or to a folder under `evaluations/`.
     """
     path = local_path("the run", run)
     target = None if out is None else local_path("--out", out)
+    record = None if record is None else local_path("--record", record)
+    if record and record.suffix != ".npz":
+        raise InputError(f"--record {record} must end in .npz")
+    if probe and greedy:
+        raise InputError("--probe needs episodes that differ, so it cannot be --greedy")
     if target and (target / CONFIG).exists():
         raise InputError(f"--out {target} holds a run, whose results would be replaced")
     devices = machine.find_devices(platform)
     machine.use_compile_cache()
     with jax.default_device(machine.local_device(devices)):
         agent, config, checkpoint = open_run(path, encoder, memory, loss)
-        settings, environment, changes = stage_for(agent, config, env, env_options, mode, images)
+        stage = stage_for(agent, config, env, env_options, mode, images)
+        _, _, settings, environment, changes = stage
         repeats = settings.episodes if episodes is None else episodes
         settings = dataclasses.replace(settings, episodes=repeats, evaluate_heads=heads)  # type: ignore[arg-type]
         splits, chosen = _splits(settings, levels, test_start, test_levels)
@@ -91,16 +111,13 @@ def evaluate(
             is_own = not named and agent.steps == settings.total_steps
             target = path if is_own else path / "evaluations" / _name(settings, named, agent.steps)
         print(machine.describe(devices, len(devices)), flush=True)
-        evaluator = scoring.make_evaluator(
-            settings,
-            splits,
-            environment,
-            devices[0].platform,
-            network=agent.network,
-            policy=agent.policy,
-            greedy=greedy,
-            format_1_repeats=config["format_1_repeats"],
-        )
+        evaluator = stage.evaluator(count, devices[0].platform, greedy)
+        play = partial(stage.play, devices[0].platform, greedy)
+        if record is not None:
+            steps = recording.steps_of(play, _jobs(splits, settings))
+            with writing(record):
+                record.parent.mkdir(parents=True, exist_ok=True)
+                np.savez_compressed(record, **steps)  # type: ignore[arg-type]
         notes = scoring.notes_on_levels(config, agent.settings, splits, checkpoint.played())
         notes += about_clipping(logs.read_rows(path), agent.steps)
         with locked(target):
@@ -109,9 +126,38 @@ def evaluate(
             )
             if changes:
                 summary |= {"greedy": bool(greedy), "env_options": settings.env_options}
-            results.write(target, summary, tables, keeps_heads=target == path)
+            if probe:
+                tables[results.PROBE] = recording.probe_rows(play, settings)
+            results.write(target, summary, tables, keeps_others=target == path)
     print(f"Results: {target}", file=sys.stderr)
-    return summary
+    return summary | ({"probe": tables[results.PROBE]} if probe else {})
+
+
+def record(
+    run: str | Path,
+    levels: Iterable[int | str] | None = None,
+    *,
+    env: Any = None,
+    env_options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+    greedy: bool = False,
+    episodes: int | str = 1,
+    encoder: Any = None,
+    memory: Any = None,
+    loss: Any = None,
+    images: str | Path | None = None,
+) -> dict[str, np.ndarray]:
+    """Arrays with one row a step, of the very episodes that `evaluate` plays on those levels."""
+    agent, config, _ = open_run(local_path("the run", run), encoder, memory, loss)
+    stage = stage_for(agent, config, env, env_options, mode, images)
+    settings = dataclasses.replace(stage.settings, episodes=episodes)  # type: ignore[arg-type]
+    splits, _ = _splits(settings, levels, None, None)
+    play = partial(stage.play, jax.default_backend(), greedy)
+    return recording.steps_of(play, _jobs(splits, settings))
+
+
+def _jobs(splits: scoring.Splits, settings: Settings) -> Jobs:
+    return jobs_for(np.concatenate([*splits.values()]), settings.episodes)
 
 
 def stage_for(
@@ -165,11 +211,11 @@ def stage_for(
     if not is_same:
         changes.append((part.identity or "")[:6])
     elif isinstance(made, Environment):
-        trace = functools.partial(trace_env, made, options)
+        trace = partial(trace_env, made, options)
         if has_changed(config["traces"].get("env"), trace):
             warn(f"{part.label} has changed since this run was trained")
             changes.append(trace()["sha256"][:6])
-    return Stage(settings, made, changes)
+    return Stage(agent, config, settings, made, changes)
 
 
 def _splits(

@@ -9,8 +9,10 @@ from iape.analysis import caveats
 from iape.analysis.measurements import time_averaged_policies
 from iape.config.fields import VALIDATION_START
 from iape.config.settings import SPLIT_WORDS, Settings
+from iape.ensemble import Policy
 from iape.envs.interface import Environment, HostEnvironment, Levels
 from iape.envs.registry import facts_of
+from iape.networks import Network
 from iape.parts.typed import decimals_for
 from iape.storage.format import Config
 from iape.storage.results import EPISODES, HEADS, POLICIES, Rows
@@ -31,15 +33,21 @@ def own_splits(settings: Settings) -> Splits:
 
 def make_evaluator(
     settings: Settings,
-    splits: Splits,
+    config: Config,
     env: Environment | HostEnvironment,
+    network: Network,
+    policy: Policy,
+    episodes: int,
     platform: str,
     **rest: Any,
 ) -> Evaluator:
     on_accelerator = platform != "cpu" and isinstance(env, Environment)
-    most = sum(map(len, splits.values())) * settings.episodes
-    width = min(most, ACCELERATOR_WIDTH if on_accelerator else CPU_WIDTH)
-    return Evaluator(env, width=width, max_steps=settings.max_episode_steps, **rest)
+    width = min(episodes, ACCELERATOR_WIDTH if on_accelerator else CPU_WIDTH)
+    rest |= {
+        "max_steps": settings.max_episode_steps,
+        "format_1_repeats": config["format_1_repeats"],
+    }
+    return Evaluator(env, network, policy, width=width, **rest)
 
 
 def curve_point(evaluator: Evaluator, variables: Any, settings: Settings) -> dict[str, float]:
@@ -123,6 +131,11 @@ def describe(summary: dict[str, Any]) -> str:
         lines.append(
             f"{'blind':<{width}} return {blind:7.2f}  (the best known policy that sees nothing)"
         )
+    lines += [
+        f"probe of the {row['split']} level: {row['beliefs']:.1%} from the belief, "
+        f"{row['features']:.1%} from the features, {row['chance']:.1%} by chance"
+        for row in summary.get("probe", [])
+    ]
     return "\n".join([*lines, *(f"note: {note}" for note in summary.get("notes", []))])
 
 

@@ -106,7 +106,7 @@ def _conclude(
 
 
 def _write_up(
-    path: Path, settings: Settings, scores: scoring.Scores | None, keeps_heads: bool
+    path: Path, settings: Settings, scores: scoring.Scores | None, keeps_others: bool
 ) -> None:
     if any(row["step"] > settings.total_steps for row in logs.read_rows(path)):
         logs.drop_rows_after(path, settings.total_steps)
@@ -115,5 +115,5 @@ def _write_up(
             blind = facts_of(settings.env, settings.mode).blind_return
             draw_run_curve(logs.read_rows(path), path / CURVE, blind)
     if scores:
-        results.write(path, *scores, keeps_heads)
+        results.write(path, *scores, keeps_others)
         checkpoints.prune(path, settings.keep_checkpoints)

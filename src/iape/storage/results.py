@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from iape.analysis.probe import PROBED
 from iape.envs.interface import Levels
 from iape.errors import InputError
 from iape.storage.files import read_csv, read_json, write_csv, write_json, writing
 
 SUMMARY, EPISODES, POLICIES, HEADS = "summary.json", "episodes.csv", "policies.csv", "heads.csv"
+PROBE = "probe.csv"
 EPISODE_COLUMNS = ("split", "level", "return", "length")
 POLICY_TOLERANCE = 1e-3
 Rows = list[dict[str, Any]]
@@ -36,6 +38,7 @@ class Results(NamedTuple):
     played: Mapping[str, Played]
     policies: Mapping[str, Mapping[int, np.ndarray]]
     heads: Mapping[str, Mapping[int, Played]]
+    probe: Mapping[str, float]  # Under names such as `train_beliefs`.
 
 
 def finished_steps(folder: Path) -> int | None:
@@ -47,13 +50,13 @@ def finished_steps(folder: Path) -> int | None:
 
 
 def write(
-    folder: Path, summary: dict[str, Any], tables: Mapping[str, Rows], keeps_heads: bool
+    folder: Path, summary: dict[str, Any], tables: Mapping[str, Rows], keeps_others: bool
 ) -> None:
     """Older results stay until all the new files are on the disk.
 
-    `keeps_heads` says that any heads.csv there is of the same agent on the same levels.
+    `keeps_others` says that any heads.csv or probe.csv there is of the same agent on the same levels.
     """
-    stale = [] if keeps_heads and finished_steps(folder) == summary["steps"] else [HEADS]
+    stale = [] if keeps_others and finished_steps(folder) == summary["steps"] else [HEADS, PROBE]
     for name, rows in tables.items():
         write_csv(folder / f".{name}.new", rows)
     write_json(folder / f".{SUMMARY}.new", summary)
@@ -85,7 +88,9 @@ def read(folder: Path, ranges: Mapping[str, Levels], num_actions: int, heads: in
                 head: _played(f"{HEADS}, for head {head},", own, split, ranges[split])
                 for head, own in enumerate(by_head)
             }
-    return Results(summary, played, policies, alone)
+    rows = read_csv(folder / PROBE, ("split", *PROBED)) if (folder / PROBE).exists() else []
+    probe = {f"{r['split']}_{name}": _column(PROBE, [r], name)[0] for r in rows for name in PROBED}
+    return Results(summary, played, policies, alone, probe)
 
 
 def _played(name: str, rows: Rows, split: str, levels: Levels) -> Played:

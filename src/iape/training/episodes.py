@@ -3,6 +3,7 @@
 An episode's randomness comes from its level and repeat alone, so the batch size changes nothing.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,8 @@ from iape.networks import Inputs, Network
 from iape.training import hosts, streams
 
 WHOLE_ENSEMBLE = -1
+Rows = dict[str, Any]
+Watch = Callable[[Rows], None]
 SEGMENT = 16  # Steps between looks at which slots are free.
 
 
@@ -65,7 +68,9 @@ class Evaluator:
         max_steps: int,
         greedy: bool = False,
         format_1_repeats: int = 0,
+        keeps: Sequence[str] = (),  # What `play` shows to its `watch`.
     ) -> None:
+        self._keeps = keeps
         self._greedy, self._format_1_repeats = greedy, format_1_repeats
         self.env, self._network, self._policy = env, network, policy
         self._width, self._max_steps = width, max_steps
@@ -73,11 +78,14 @@ class Evaluator:
         self._segment = jax.jit(self._device_segment)
         self._jitted = (jax.jit(self._load), jax.jit(self._act), jax.jit(self._score))
 
-    def play(self, variables: Any, jobs: Jobs, seed: int) -> Episodes:
-        """The episodes, as NumPy arrays in the order of `jobs`. Several hosts share them."""
+    def play(self, variables: Any, jobs: Jobs, seed: int, watch: Watch | None = None) -> Episodes:
+        """The episodes, as NumPy arrays in the order of `jobs`. Several hosts share them.
+
+        `watch` gets steps as they are played, one a row, with the index of each one's job.
+        """
         shares = np.array_split(np.arange(len(jobs.levels)), jax.process_count())
         with hosts.together():
-            own = self._play_alone(variables, _rows(jobs, shares[jax.process_index()]), seed)
+            own = self._play_alone(variables, _rows(jobs, shares[jax.process_index()]), seed, watch)
         episodes = Episodes(*map(np.concatenate, zip(*hosts.from_all(own), strict=True)))
         if (broken := ~np.isfinite(episodes.returns)).any():
             raise RunError(
@@ -87,7 +95,7 @@ class Evaluator:
             )
         return episodes
 
-    def _play_alone(self, variables: Any, jobs: Jobs, seed: int) -> Episodes:
+    def _play_alone(self, variables: Any, jobs: Jobs, seed: int, watch: Watch | None) -> Episodes:
         variables, key = jax.device_put(variables), jax.random.PRNGKey(seed)
         total = len(jobs.levels)
         results = jax.tree.map(np.array, self._blank_episodes(total))
@@ -96,15 +104,19 @@ class Evaluator:
         assigned = np.zeros(self._width, int)
         slots = self._fresh(_rows(jobs, assigned), np.zeros(self._width, bool))
         playing, started = np.zeros(self._width, bool), 0
-        games = self._open()
+        games, advance = self._open()
         while started < total or playing.any():
             free = np.flatnonzero(~playing)[: total - started]
             assigned[free] = started + np.arange(len(free))
             started += len(free)
             loading = np.isin(np.arange(self._width), free)
-            slots, games = self._advance(
+            (slots, games), rows = advance(
                 variables, key, slots, games, _rows(jobs, assigned), loading
             )
+            if watch is not None:
+                rows = jax.device_get(rows)
+                when, slot = np.nonzero(rows.pop("playing"))
+                watch({"jobs": assigned[slot], **{k: v[when, slot] for k, v in rows.items()}})
             was_playing, playing = playing | loading, np.asarray(slots.playing)
             ended = was_playing & ~playing
             for column, values in zip(results, slots.episodes, strict=True):
@@ -114,18 +126,15 @@ class Evaluator:
                 player.close()
         return results
 
-    def _open(self) -> Any:
+    def _open(self) -> tuple[Any, Callable[..., Any]]:
+        """The games, and what plays them for a while."""
         env = self.env
         if isinstance(env, HostEnvironment):
             observations = np.zeros((self._width, *env.spec.shape), env.spec.dtype)
-            return [env.player() for _ in range(self._width)], observations
+            return ([env.player() for _ in range(self._width)], observations), self._host_segment
         shapes = jax.eval_shape(jax.vmap(env.reset), np.zeros(self._width, np.int32))
-        return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
-
-    def _advance(self, *arguments: Any) -> tuple[Slots, Any]:
-        if isinstance(self.env, HostEnvironment):
-            return self._host_segment(*arguments)
-        return self._segment(self._tables, *arguments)
+        states = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+        return states, lambda *given: self._segment(self._tables, *given)
 
     def _device_segment(
         self,
@@ -136,26 +145,27 @@ class Evaluator:
         states: Any,
         jobs: Jobs,
         loading: Array,
-    ) -> tuple[Slots, Any]:
+    ) -> tuple[tuple[Slots, Any], Rows]:
         assert isinstance(self.env, Environment)
         env = self.env.with_tables(tables)
 
-        def step(_: Array, carry: tuple[Slots, Any]) -> tuple[Slots, Any]:
-            slots = self._act(variables, key, carry[0], jax.vmap(env.observe)(carry[1]))
+        def step(carry: tuple[Slots, Any], _: None) -> tuple[tuple[Slots, Any], Rows]:
+            slots, seen = self._act(variables, key, carry[0], jax.vmap(env.observe)(carry[1]))
             states, rewards, done = jax.vmap(env.step)(carry[1], slots.previous_actions)
             successes = jax.vmap(env.succeeded)(states, slots.episodes.returns + rewards)
             if successes is None:
                 successes = jnp.full(self._width, jnp.nan)
             cut = jax.vmap(env.was_truncated)(states)
             cut = jnp.zeros_like(done) if cut is None else cut & done
-            return self._score(slots, rewards, done, cut, successes), states
+            slots, rows = self._score(slots, seen, rewards, done, cut, successes)
+            return (slots, states), rows
 
         states = jax.lax.cond(
             loading.any(),
             lambda: select(loading, jax.vmap(env.reset)(jobs.levels), states),
             lambda: states,
         )
-        return jax.lax.fori_loop(0, SEGMENT, step, (self._load(slots, jobs, loading), states))
+        return jax.lax.scan(step, (self._load(slots, jobs, loading), states), length=SEGMENT)
 
     def _host_segment(
         self,
@@ -165,11 +175,11 @@ class Evaluator:
         games: tuple[list[HostPlayer], np.ndarray],
         jobs: Jobs,
         loading: np.ndarray,
-    ) -> tuple[Slots, Any]:
+    ) -> tuple[tuple[Slots, Any], Rows]:
         (players, observations), (load, act, score) = games, self._jitted
         for slot in np.flatnonzero(loading):
             observations[slot] = players[slot].reset(int(jobs.levels[slot]))
-        slots = act(variables, key, load(slots, jobs, loading), observations.copy())
+        slots, seen = act(variables, key, load(slots, jobs, loading), observations.copy())
         actions = np.asarray(slots.previous_actions)
         results = np.zeros((4, self._width), np.float32)
         for slot in np.flatnonzero(slots.playing):
@@ -177,7 +187,8 @@ class Evaluator:
             observations[slot] = step.observation
             success = np.nan if step.success is None else step.success
             results[:, slot] = step.reward, step.done, step.truncated, success
-        return score(slots, results[0], results[1] > 0, results[2] > 0, results[3]), games
+        slots, rows = score(slots, seen, results[0], results[1] > 0, results[2] > 0, results[3])
+        return (slots, games), {name: np.asarray(row)[None] for name, row in rows.items()}
 
     def _blank_episodes(self, count: int) -> Episodes:
         return Episodes(
@@ -195,7 +206,9 @@ class Evaluator:
     def _load(self, slots: Slots, jobs: Jobs, loading: Array) -> Slots:
         return select(loading, self._fresh(jobs, loading), slots)
 
-    def _act(self, variables: Any, key: Array, slots: Slots, observations: Array) -> Slots:
+    def _act(
+        self, variables: Any, key: Array, slots: Slots, observations: Array
+    ) -> tuple[Slots, Rows]:
         jobs, episodes = slots.jobs, slots.episodes
         inputs = Inputs(observations, slots.previous_actions, first=episodes.lengths == 0)
         memory, outputs = self._network.step(variables, slots.memory, inputs)
@@ -220,11 +233,19 @@ class Evaluator:
         finite = jnp.isfinite(seen).all(axis=1) & jnp.isfinite(jnp.exp(policy)).all(axis=1)
         returns = jnp.where(slots.playing & ~finite, jnp.nan, episodes.returns)
         episodes = episodes._replace(returns=returns, policy_sums=sums)
-        return Slots(jobs, slots.playing, memory, actions, episodes)
+        rows = {"observations": observations, "actions": actions, **vars(outputs)}
+        kept = {name: rows[name] for name in rows.keys() & self._keeps}
+        return Slots(jobs, slots.playing, memory, actions, episodes), kept
 
     def _score(
-        self, slots: Slots, rewards: Array, done: Array, truncated: Array, successes: Array
-    ) -> Slots:
+        self,
+        slots: Slots,
+        seen: Rows,
+        rewards: Array,
+        done: Array,
+        truncated: Array,
+        successes: Array,
+    ) -> tuple[Slots, Rows]:
         before = slots.episodes
         cut = ~done & (before.lengths + 1 >= self._max_steps)
         after = Episodes(
@@ -236,7 +257,10 @@ class Evaluator:
         )
         episodes = select(slots.playing, after, before)
         going_on = ~done & ~cut & jnp.isfinite(after.returns)
-        return slots._replace(playing=slots.playing & going_on, episodes=episodes)
+        rows = {"levels": slots.jobs.levels, "repeats": slots.jobs.repeats, "times": before.lengths}
+        rows |= {"rewards": rewards.astype(float), "done": done | cut, "truncated": after.truncated}
+        kept = {"playing": slots.playing, **rows, **seen} if self._keeps else {}
+        return slots._replace(playing=slots.playing & going_on, episodes=episodes), kept
 
 
 def _rows(jobs: Jobs, indices: np.ndarray) -> Jobs:
