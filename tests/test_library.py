@@ -1,12 +1,15 @@
 """The games as a library, for other people's trainers."""
 
+import gymnasium
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, run_python
+from gymnasium.vector import AutoresetMode
+from helpers import ROOT, assert_trees_close, build, next_rollout, run_python, tiny
 from probes import Countdown
 
 import iape
+from iape.storage.files import read_csv
 
 KEY = jax.random.key(0)
 

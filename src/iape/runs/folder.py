@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -100,24 +99,27 @@ def has_results(folder: Path, saved: Config | None, settings: Settings) -> bool:
     return bool(found.heads) or not (settings.evaluate_heads and settings.heads > 1)
 
 
-def default_folder(settings: Settings, parts: Parts, images: str | Path | None) -> Path:
+def default_folder(
+    settings: Settings, parts: Parts, images: str | Path | None
+) -> tuple[Path, Config | None, Experiment | None]:
     """The one under runs/ that holds this command's run, at any number of steps, or else a new one.
 
-    It is found by what it holds, so no new setting and no retuned preset can hide it.
+    It is found by what it holds, so no new setting and no retuned preset can hide it. Only a
+    build can tell for certain, so the one that told comes with it.
     """
     stem = safe_name(f"{settings.env}-{settings.method}-seed{settings.seed}")[-MAX_NAME:]
     agent = {k: v for k, v in settings.values().items() if k not in ("steps", *ONLY_RECORDED)}
     text = json.dumps([agent, settings.drawn_range], sort_keys=True, default=str)
     own = RUNS / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
-    found = {}
-    for folder in sorted(RUNS.glob(f"{stem}-*")):
+    likely = []
+    for folder in sorted(RUNS.glob(f"{stem}-{'[0-9a-f]' * 6}")):
         with suppress(InputError):
-            saved = saved_config(folder) if re.fullmatch("[0-9a-f]{6}", folder.name[-6:]) else None
-            if saved is None:
-                continue
-            then, now = settings_of(saved).values(), as_begun(settings, saved).values()
-            unlike = {name for name in now if now[name] != then[name]}
-            if unlike <= DECIDED_LATE | ONLY_RECORDED:
-                build_for(folder, saved, settings, parts, images)
-                found[folder] = len(unlike & ONLY_RECORDED)
-    return min(found, key=found.__getitem__, default=own)
+            if saved := saved_config(folder):
+                then, now = settings_of(saved).values(), as_begun(settings, saved).values()
+                unlike = {name for name in now if now[name] != then[name]}
+                if unlike <= DECIDED_LATE | ONLY_RECORDED:
+                    likely.append((len(unlike & ONLY_RECORDED), folder, saved))
+    for _, folder, saved in sorted(likely):
+        with suppress(InputError):
+            return folder, saved, build_for(folder, saved, settings, parts, images)
+    return own, saved_config(own), None

@@ -70,16 +70,16 @@ def open_for_training(
         if callback is not None and not callable(callback):
             raise InputError("callback must be a function that takes a row of metrics")
         settings, parts = load_parts(settings, **objects)
-        path = (
-            folder.default_folder(settings, parts, images)
-            if out is None
-            else local_path("--out", out)
-        )
-        saved = folder.saved_config(path)
+        # 1. Read the folder.
+        if out is None:
+            path, own, built = folder.default_folder(settings, parts, images)
+        else:
+            path, built = local_path("--out", out), None
+            own = folder.saved_config(path)
     # Hosts may share no disk, and their order may change, so the one with the newest work leads.
-    ranks = hosts.from_all((max(checkpoints.steps(path), default=-1), saved is not None))
+    ranks = hosts.from_all((max(checkpoints.steps(path), default=-1), own is not None))
     leader = ranks.index(max(ranks))
-    leads, saved = leader == jax.process_index(), hosts.from_one(leader, saved)
+    leads, saved = leader == jax.process_index(), hosts.from_one(leader, own)
 
     with (
         signals.acting_at_once(),
@@ -87,13 +87,16 @@ def open_for_training(
         ExitStack() as stack,
     ):
         with hosts.together():
-            experiment = folder.build_for(path, saved, settings, parts, images)
+            # 2. Settle the settings, build once, and compare with the folder's run.
+            built = built if saved == own else None
+            experiment = built or folder.build_for(path, saved, settings, parts, images)
             settings, config = experiment.settings, make_config(experiment, saved)
             layout = machine.make_layout(settings, devices)
             check_memory(experiment, layout)
             machine.use_compile_cache()
             warm = _check_start(path, saved, experiment, config) if leads else None
             print(machine.describe(devices, len(layout.devices)), flush=True)
+            # 3. Go: nothing has been written before this.
             if leads:
                 stack.enter_context(locked(path))
                 if folder.saved_config(path) != saved:

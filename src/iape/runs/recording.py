@@ -27,7 +27,7 @@ def steps_of(play: Play, jobs: Jobs, keeps: tuple[str, ...] = RECORDED) -> dict[
         pieces.append(rows)
         if (room := room - size_in_bytes(rows)) < 0:
             raise InputError(
-                f"the recording passes the {limit / 1e9:,.1f} GB that fit in memory: record fewer --levels"
+                f"the recording passes the {limit / 1e9:,.1f} GB that fit: record fewer --levels"
             )
 
     play(jobs, keeps, watch)

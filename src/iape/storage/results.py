@@ -54,7 +54,7 @@ def write(
 ) -> None:
     """Older results stay until all the new files are on the disk.
 
-    `keeps_others` says that any heads.csv or probe.csv there is of the same agent on the same levels.
+    `keeps_others` says that any heads.csv or probe.csv there is of the same agent and levels.
     """
     stale = [] if keeps_others and finished_steps(folder) == summary["steps"] else [HEADS, PROBE]
     for name, rows in tables.items():

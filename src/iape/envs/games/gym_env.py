@@ -51,7 +51,7 @@ def next_level(asked: Any, levels: Levels, random: np.random.Generator) -> int:
 
 
 class GameGymEnv(gymnasium.Env):
-    """Takes the game's options. `reset(options={"level": n})` plays level n, else one of the range."""
+    """`reset(options={"level": n})` plays level n, and a plain `reset` one of the range."""
 
     metadata = METADATA
 
