@@ -7,13 +7,13 @@ from typing import Any
 
 import tyro
 
+from iape.agents.film import save_gif
+from iape.agents.revisit import evaluate
 from iape.config import cli
 from iape.config.fields import nested
 from iape.errors import InputError
 from iape.parts.typed import read_integer, split_words
 from iape.runs import scoring
-from iape.runs.film import save_gif
-from iape.runs.revisit import evaluate
 
 
 @dataclass(frozen=True)

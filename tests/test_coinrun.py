@@ -11,12 +11,12 @@ from gymnasium.utils.env_checker import check_env
 from helpers import build, pixel_tolerance, recordings
 
 import iape
+from iape.agents.agent import Agent
 from iape.envs.games.coinrun import enemy_pixels as trail
 from iape.envs.games.coinrun import pixels, sheets, world
 from iape.envs.games.common.fusion import apart
 from iape.envs.interface import MAX_LEVEL, Levels
 from iape.experiments.speed.counting import count_work
-from iape.runs.agent import Agent
 
 RECORDINGS = recordings("coinrun")
 WIDTH = 50

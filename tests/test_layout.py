@@ -26,6 +26,7 @@ ALLOWED = {
 }
 ALLOWED["runs"] = set(ALLOWED) - {"theory"}
 ALLOWED["studies"] = set(ALLOWED)
+ALLOWED["agents"] = {"runs", *ALLOWED["runs"]}
 FILES = [path for path in SOURCE.rglob("*.py") if path != SOURCE / "__init__.py"]
 
 

@@ -7,11 +7,11 @@ from iape import ensemble, envs, losses, returns
 from iape.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from iape.agents.agent import Agent, load_agent
+    from iape.agents.film import save_gif
+    from iape.agents.revisit import evaluate, record
     from iape.config.settings import Settings, make_settings
-    from iape.runs.agent import Agent, load_agent
     from iape.runs.build import make_loop
-    from iape.runs.film import save_gif
-    from iape.runs.revisit import evaluate, record
     from iape.runs.train import train
 
 __all__ = [
@@ -34,11 +34,11 @@ __all__ = [
 
 # Imported on first use, so that the maths and the environments load without Orbax or Matplotlib.
 _MODULES = {
-    "Agent": "runs.agent",
-    "load_agent": "runs.agent",
-    "evaluate": "runs.revisit",
-    "record": "runs.revisit",
-    "save_gif": "runs.film",
+    "Agent": "agents.agent",
+    "load_agent": "agents.agent",
+    "evaluate": "agents.revisit",
+    "record": "agents.revisit",
+    "save_gif": "agents.film",
     "make_loop": "runs.build",
     "make_settings": "config.settings",
     "Settings": "config.settings",

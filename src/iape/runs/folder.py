@@ -123,3 +123,13 @@ def default_folder(
         with suppress(InputError):
             return folder, saved, build_for(folder, saved, settings, parts, images)
     return own, saved_config(own), None
+
+
+def newest_checkpoint(path: Path, settings: Settings) -> checkpoints.Checkpoint:
+    checkpoint = checkpoints.newest(path)
+    if checkpoint.step < settings.total_steps:
+        warn(
+            f"this run is unfinished: its weights are from step {checkpoint.step:,} "
+            f"of {settings.total_steps:,}"
+        )
+    return checkpoint

@@ -12,8 +12,8 @@ from iape.errors import InputError
 from iape.losses.calling import WEIGHTS
 from iape.networks.network import CRITIC, OBSERVATION_SCALING
 from iape.parts.typed import flag
-from iape.runs.agent import newest_checkpoint
 from iape.runs.build import NETWORK_SETTINGS, Experiment
+from iape.runs.folder import newest_checkpoint
 from iape.runs.parts import part_of
 from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints

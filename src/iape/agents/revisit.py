@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from iape.agents import recording
+from iape.agents.agent import Agent, not_named, open_run
 from iape.analysis.caveats import about_clipping
 from iape.config.fields import MAX_EVALUATED_EPISODES, read_value
 from iape.config.resolve import refuse_unused
@@ -22,8 +24,7 @@ from iape.errors import InputError, warn
 from iape.parts.options import spelled
 from iape.parts.traces import has_changed
 from iape.parts.typed import read_count
-from iape.runs import machine, recording, scoring
-from iape.runs.agent import Agent, not_named, open_run
+from iape.runs import machine, scoring
 from iape.runs.memory import check_evaluation
 from iape.runs.parts import make_env
 from iape.runs.sameness import is_same_part

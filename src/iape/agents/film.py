@@ -9,11 +9,11 @@ import jax
 import numpy as np
 from PIL import Image
 
+from iape.agents.agent import Agent, open_run
+from iape.agents.revisit import stage_for
 from iape.envs.interface import check_level
 from iape.envs.player import player_of
 from iape.errors import InputError
-from iape.runs.agent import Agent, open_run
-from iape.runs.revisit import stage_for
 from iape.storage.files import local_path, writing
 from iape.training import streams
 

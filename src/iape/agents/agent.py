@@ -14,7 +14,7 @@ from iape.compat.observations import converted
 from iape.config.fields import KINDS
 from iape.config.settings import Settings
 from iape.envs.interface import check_action
-from iape.errors import InputError, warn
+from iape.errors import InputError
 from iape.losses.registry import as_loss
 from iape.networks import Inputs, Network, Outputs
 from iape.networks.network import CRITIC
@@ -22,6 +22,7 @@ from iape.networks.registry import AbsentCritic
 from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.traces import has_changed
 from iape.runs.build import make_network, trace_agent
+from iape.runs.folder import newest_checkpoint
 from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints
 from iape.storage.files import local_path
@@ -135,16 +136,6 @@ def open_run(
     if CRITIC in variables["params"]:
         network = network.clone(critic=critic)
     return Agent(settings, checkpoint.step, network, policy, variables), config, checkpoint
-
-
-def newest_checkpoint(path: Path, settings: Settings) -> checkpoints.Checkpoint:
-    checkpoint = checkpoints.newest(path)
-    if checkpoint.step < settings.total_steps:
-        warn(
-            f"this run is unfinished: its weights are from step {checkpoint.step:,} "
-            f"of {settings.total_steps:,}"
-        )
-    return checkpoint
 
 
 def not_named(kind: str, name: str) -> InputError:

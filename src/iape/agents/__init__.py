@@ -1,0 +1,1 @@
+"""A trained agent: load it, evaluate it again, record it and film it."""
