@@ -276,7 +276,7 @@ def test_one_rate_scales_both_unless_muons_is_given():
 
 def test_of_a_repeated_flag_train_takes_the_last_and_says_so(capsys):
     assert typed("--gamma 0.5 --gamma 0.9").gamma == 0.9
-    assert "--gamma is given twice, so 0.9 replaces 0.5" in capsys.readouterr().err
+    assert "--gamma is given twice, so 0.9 replaces 0.5" in capsys.readouterr().out
 
 
 def test_a_reader_that_leaves_early_gets_no_traceback():

@@ -1,12 +1,14 @@
 """An edit is seen by what it computes, where the walk through the code misses it."""
 
+import os
+import sys
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import ROOT, edit_config, flags, run_python, tiny
+from helpers import edit_config, flags, run_python, tiny
 
 import iape
 from iape.parts.traces import has_changed, trace_of
@@ -49,7 +51,7 @@ def test_an_edit_that_only_shows_when_traced_is_refused_and_never_pooled(tmp_pat
         "-m",
         "iape.experiments.train",
         *flags(**NAMED, steps=64, out="runs/a"),
-        PYTHONPATH=ROOT / "tests",
+        PYTHONPATH=os.pathsep.join(sys.path),
     )
     summary = iape.train(settings, "runs/a")
     for kind in NAMED:

@@ -72,7 +72,7 @@ def parse_run(
     whole: Any = dataclasses.make_dataclass(
         "Flags", [_flag_of(name, shown[name]) for name in names], bases=(kind,), frozen=True
     )
-    words = _tidy(whole, words, aliases or {}, () if sweeps else names)
+    words = _tidy(whole, words, aliases or {}, sweeps)
     asks_help = "--help" in words or "-h" in words
     about = "\n\n".join([kind.__doc__ or "", *(_options_help(words) if asks_help else [])])
     found = vars(tyro.cli(whole, args=words, description=about))
@@ -133,7 +133,7 @@ def _take_options(
         name = f"{choose(f'in {name}, the part', kind, parts)}.{spelled(option)}"
         values, earlier = values or [NoValue("true")], options.get(name, [])
         if not sweeps:
-            _warn_if_replaced(flag(name), earlier, values)
+            _note_if_replaced(flag(name), earlier, values, sweeps)
         options[name] = earlier + values if sweeps else values
     return rest, options
 
@@ -148,30 +148,29 @@ def _phrases(words: list[str]) -> list[list[str]]:
     return phrases
 
 
-def _warn_if_replaced(name: str, earlier: list[str], values: list[str]) -> None:
+def _note_if_replaced(name: str, earlier: list[str], values: list[str], sweeps: bool) -> None:
+    """Overriding a flag is usual. But in a study, where others add up, it is worth a warning."""
     if earlier and earlier != values:
-        warn(f"{name} is given twice, so {' '.join(values)} replaces {' '.join(earlier)}")
+        text = f"{name} is given twice, so {' '.join(values)} replaces {' '.join(earlier)}"
+        warn(text) if sweeps else print(f"note: {text}")
 
 
-def _without_repeats(words: list[str], lists: set[str]) -> list[str]:
+def _without_repeats(words: list[str], lists: set[str], sweeps: bool) -> list[str]:
     """A flag that takes a list gathers its values. Of any other, the last counts."""
     seen: Typed = {}
     found = []
     for name, *values in _phrases(words):
         if name not in lists:
-            _warn_if_replaced(name, seen.get(name, [])[:1], values[:1])
+            _note_if_replaced(name, seen.get(name, [])[:1], values[:1], sweeps)
         seen[name] = seen.get(name, []) + values if name in lists else values
         found += [name, *seen[name]]
     return found
 
 
 def _tidy(
-    kind: Any, words: list[str], aliases: Mapping[str, str], singles: Sequence[str] = ()
+    kind: Any, words: list[str], aliases: Mapping[str, str], sweeps: bool = False
 ) -> list[str]:
-    """Spells every flag in one way, and gives every switch the form that its type takes.
-
-    `singles` arrive as lists of words, but hold one value.
-    """
+    """Spells every flag in one way, and gives every switch the form that its type takes."""
     fields = dataclasses.fields(kind)
     switches = {flag(field.name) for field in fields if field.type is bool}
     truths = {flag(field.name) for field in fields if field.metadata.get("is_truth")}
@@ -186,8 +185,11 @@ def _tidy(
             tidy += [f"--{word[5:]}", "false"]
         else:
             tidy += [word, "true"] if word in truths and following.startswith("-") else [word]
+    singles = (
+        () if sweeps else [f.name for f in fields if "is_truth" in f.metadata]
+    )  # The settings.
     lists = {flag(f.name) for f in fields if "tuple[" in str(f.type) and f.name not in singles}
-    return _without_repeats(tidy, lists)
+    return _without_repeats(tidy, lists, sweeps)
 
 
 def _flag_of(name: str, shown: Any) -> tuple[str, Any, Any]:
