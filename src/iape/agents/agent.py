@@ -127,7 +127,8 @@ def open_run(
         trace = functools.partial(trace_agent, part.label, network, settings)
         if has_changed(config["traces"].get(kind), trace):
             raise _other_source(part)
-    policy, critic = ensemble.POLICIES.get(config["evaluation_policy"]), AbsentCritic()
+    policy = ensemble.POLICIES.get(config["evaluation_policy"])
+    critic: Any = AbsentCritic()
     if policy is None or loss is not None:
         hooks = as_loss(_named_again("loss", config, loss).found)
         policy, critic = hooks.evaluate, hooks.critic

@@ -81,9 +81,11 @@ def trace_loss(label: str, loss: BoundLoss) -> Trace:
             hooks.critic.init(key, frames, False, method=encode)  # So that it is in the trace.
 
         def total(params: Any, outputs: Outputs) -> Any:
-            result, prepared = loss.on_zeros({**variables, "params": params}, key, outputs)
-            _check_results(label, outputs, *result, prepared, policies)
-            return result
+            (value, metrics), prepared = loss.on_zeros(
+                {**variables, "params": params}, key, outputs
+            )
+            _check_results(label, outputs, value, metrics, prepared, policies)
+            return jnp.asarray(value, float), metrics
 
         return jax.grad(total, argnums=(0, 1), has_aux=True)(variables["params"], outputs), policies
 

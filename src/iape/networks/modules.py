@@ -70,7 +70,7 @@ def statistics(variables: Any) -> list[str]:
 
 def kept(variables: Any, changed: Any) -> Any:
     """What a module only appends to, with `sow`, is no running statistic."""
-    shape = jax.tree.structure
+    shape: Any = jax.tree.structure
     return {k: v for k, v in changed.items() if k in variables and shape(v) == shape(variables[k])}
 
 

@@ -77,11 +77,11 @@ class Experiment:
     def trace(self, kind: str) -> Trace:
         """Tracing a part also checks it."""
         label, settings = self.parts[kind].label, self.settings
-        if kind == "env":
+        if kind == "env" and isinstance(self.env, Environment):
             return trace_env(self.env, settings.env_options)
         if kind == "loss":
             return trace_loss(label, self.plan.loss)
-        if kind == "bonus":
+        if kind == "bonus" and self.plan.bonus:
             return trace_bonus(label, self.plan.bonus, settings.bonus_options)
         return trace_agent(label, self.plan.network, settings)
 

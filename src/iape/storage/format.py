@@ -32,7 +32,7 @@ def read_config(folder: Path, name: str = CONFIG) -> Config:
     for key in ("format_version", *FIELDS, "loss_sha256", "evaluation_policy", "observation_spec"):
         if key not in config:
             raise InputError(f"{path} is not the config of a run: it has no {key!r}")
-    known = {"preset_values": {}, "identities": {}, "traces": {}, "env_version": 1}
+    known: Config = {"preset_values": {}, "identities": {}, "traces": {}, "env_version": 1}
     config = known | copy.deepcopy(HISTORY) | config
     while migrate := MIGRATIONS.get(config["format_version"]):
         config = migrate(config)

@@ -114,6 +114,7 @@ def passes_apart(
 
 
 def critic_error(plan: Plan, rows: tuple[Array, Array], key: Array, variables: Any) -> Any:
+    assert plan.network.critic is not None
     frames, targets = plan.network.as_floats(variables, rows[0]), rows[1]
     use = partial(encode, observations=frames, learning=True)
     variables, values = apply_part(plan.network.critic, CRITIC, variables, use, key)

@@ -29,7 +29,7 @@ def bonuses(plan: Plan, variables: Any, rollout: Rollout, key: Array) -> tuple[A
     assert bonus is not None
     own = {kind: arrays["encoder"] for kind, arrays in variables.items() if "encoder" in arrays}
 
-    def pay(carry: tuple[Any, Any], step: tuple[Array, Array, Array]) -> tuple[Any, Array]:
+    def pay(carry: tuple[Any, Any], step: Any) -> tuple[Any, Array]:
         first, led_to, key = step
         frames = plan.network.as_floats(variables, led_to)
         features = jnp.asarray(encoder.apply(own, frames, False, method=encode), float)

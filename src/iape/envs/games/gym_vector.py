@@ -63,11 +63,11 @@ class GameVectorEnv(VectorEnv):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """The options are `level`, for all games or for each, and Gymnasium's `reset_mask`."""
         size, options = self.num_envs, options or {}
-        seeds = [seed] * size if seed is None else seed if np.ndim(seed) else seed + np.arange(size)
-        asked, mask = (
-            options.get("level"),
-            np.asarray(options.get("reset_mask", [True] * size), bool),
+        seeds: Any = (
+            [seed] * size if seed is None else seed if np.ndim(seed) else seed + np.arange(size)
         )
+        asked: Any = options.get("level")
+        mask = np.asarray(options.get("reset_mask", [True] * size), bool)
         asked = asked if np.ndim(asked) else [asked] * size
         if not len(seeds) == len(asked) == mask.size == size:
             raise InputError(f"a list of seeds, of levels or a reset_mask must have {size} entries")
@@ -115,7 +115,7 @@ class GameVectorEnv(VectorEnv):
 
 def _info(**entries: tuple[np.ndarray, np.ndarray]) -> dict[str, Any]:
     """In Gymnasium's form: each entry with a mask of the games that have it."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, (values, mask) in entries.items():
         found |= {name: values * mask, f"_{name}": mask.copy()} if mask.any() else {}
     return found
