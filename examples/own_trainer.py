@@ -12,7 +12,7 @@ from jax import Array
 import iape
 
 GAMES, ROLLOUT, GAMMA, LAMBDA = 64, 32, 0.97, 0.9
-UPDATES = int(sys.argv[1]) if sys.argv[1:] else 1000
+UPDATES = int(sys.argv[1]) if sys.argv[1:] else 1500
 env = iape.envs.make("maze", actions="distinct")
 games = iape.envs.batch(env, GAMES, levels=range(200))
 

@@ -119,3 +119,25 @@ def test_a_bonus_of_the_wrong_shape_gets_one_sentence(changes, message, tmp_path
     with pytest.raises(iape.InputError, match=message):
         iape.train(tiny(), tmp_path, bonus=type("Wrong", (Telling,), changes)())
     assert not any(tmp_path.iterdir())
+
+
+def test_damping_follows_the_share_of_new_steps_in_early_play_alone():
+    count = Count(bits=2**20, damping=2)
+    # One of two games always sees something new, until both do.
+    seen = np.arange(1200)[:, None, None] * np.where(
+        np.arange(1200)[:, None, None] < 1000, [[1], [0]], 1
+    )
+
+    def step(carry, now):
+        (bits, paid), variables = count.apply(carry[1], carry[0], now, None, mutable="statistics")
+        return (bits, variables), paid
+
+    first = count.initialize_carry(KEY, (2,))
+    paid = jax.lax.scan(step, (first, count.init(KEY, first, seen[0], None)), seen)[1]
+    assert np.asarray(paid[-1]) == pytest.approx(0.5**2, abs=0.005)
+
+
+def test_curious_has_its_options_only_with_its_own_bonus():
+    assert build(tiny(method="curious")).plan.bonus.module.damping == 4
+    assert build(tiny(method="curious"), bonus=Telling()).settings.bonus_options == {}
+    assert build(tiny(bonus="count")).plan.bonus.module.damping == 0

@@ -159,7 +159,7 @@ def in_its_tier(name):
     return pytest.param(name, marks=[] if is_usual else [slow if is_slow else pytest.mark.full])
 
 
-@pytest.mark.parametrize("name", map(in_its_tier, RELEASED))
+@pytest.mark.parametrize("name", [*map(in_its_tier, RELEASED)])
 def test_the_weights_after_a_few_updates_are_as_recorded(name, monkeypatch):
     monkeypatch.chdir(ROOT)
     settings = iape.make_settings(**{"learner_version": 1, **RELEASED[name]["settings"]})

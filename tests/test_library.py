@@ -51,13 +51,13 @@ def test_a_batch_refuses_what_it_cannot_play():
 
 @pytest.mark.full
 def test_the_example_of_a_trainer_learns():
-    first, *_, last = run_python(ROOT / "examples/own_trainer.py", 400).splitlines()
+    first, *_, last = run_python(ROOT / "examples/own_trainer.py", 1500).splitlines()
     assert float(last.split()[-1]) > max(7, float(first.split()[-1]))
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_the_native_vector_plays_as_gymnasiums_own(mode):
-    given = {"num_envs": 2, "start_level": 7, "num_levels": 3, "max_episode_steps": 40}
+    given = {"num_envs": 2, "start_level": 7, "num_levels": 20, "max_episode_steps": 40}
     given |= {"actions": "distinct"}
     ours = gymnasium.make_vec("iape/Maze-v0", autoreset_mode=mode, **given)
     theirs = gymnasium.make_vec(
@@ -77,7 +77,7 @@ def test_the_native_vector_plays_as_gymnasiums_own(mode):
             np.testing.assert_equal(
                 *(v.reset(options={"reset_mask": done | cut}) for v in (ours, theirs))
             )
-    assert levels == {7, 8, 9}
+    assert len(levels) > 9 and levels <= set(range(7, 27))
     assert endings.all()
 
 

@@ -108,7 +108,16 @@ def test_drac_adds_nothing_to_ppos_gradient_without_a_crop_and_something_with_on
 def test_daacs_critic_has_nine_passes_and_gives_the_values_that_are_acted_on(tmp_path):
     daac, rows = f"{EXAMPLES}/daac.py:loss", []
     unscaled = {"scale_rewards": False, "reward_scale": 1, "scale_observations": False}
-    settings = tiny(loss=daac, heads=1, gamma=0.5, norm="layer", steps=1280, **unscaled)
+    settings = tiny(
+        loss=daac,
+        heads=1,
+        gamma=0.5,
+        norm="layer",
+        steps=1280,
+        learning_rate=0.01,
+        l2=0,
+        **unscaled,
+    )
     iape.train(settings, tmp_path, env=Countdown(), callback=rows.append)
     assert rows[-1]["explained_variance"] > 0.8
     arrays = checkpoints.newest(tmp_path).arrays

@@ -479,3 +479,10 @@ def test_older_presets_that_were_tuned_for_each_game_are_one_agent(tmp_path, fig
         config = {"preset_values": preset, "asked": []}
         write_run(tmp_path, method="base", env=env, config=config, **own)
     assert list(table(tmp_path, "games")) == ["base"]
+
+
+def test_a_bonuss_weight_is_chosen_and_its_methods_own_options_go_unsaid(tmp_path, figures):
+    write_swept(tmp_path, 9, 9, method="base")
+    for score, weight in enumerate((0.1, 0.2)):
+        write_swept(tmp_path, score, score, method="curious", bonus_weight=weight)
+    assert list(table(tmp_path, "best")) == ["base", "curious (bonus-weight=0.2)"]

@@ -23,12 +23,14 @@ Values = dict[str, Any]
 
 def resolve(given: Values, preset: Values, fitted: bool) -> Values:
     """If `fitted`, what was not given also follows the environment and the sizes that were."""
-    values = {**defaults(), **preset, **METHODS[given["method"]], **given}
+    method = METHODS[given["method"]]
+    values = {**defaults(), **preset, **method, **given}
     has_papers_loss = given["method"] in OF_THE_PAPERS_LOSS and given.get("loss", "iape") == "iape"
     if has_papers_loss and values["learner_version"] > 1:
         values |= {"loss": "iape", "shuffle_steps": given.get("shuffle_steps", False)}
-    for name in OPTIONS:
-        values[name] = {**preset.get(name, {}), **given.get(name, {})}
+    for name, kind in OPTIONS.items():
+        of_method = method.get(name, {}) if values[kind] == method.get(kind) else {}
+        values[name] = {**preset.get(name, {}), **of_method, **given.get(name, {})}
     moved = _options_that_are_settings(values, given)
     given, values = given | moved, values | moved
     if entry := ENV.built_in(values["env"]):

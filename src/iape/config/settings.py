@@ -14,7 +14,7 @@ from iape.errors import InputError
 from iape.parts.typed import MAX_INT32
 
 # When one of these is replaced, the settings that follow from it are worked out again.
-LEADING = {"method", "preset", "env", "observation", "loss"}
+LEADING = {"method", "preset", "env", "observation", "loss", "bonus"}
 # These take another along.
 MOVES = {"learning_rate": "muon_rate", "own_scale": "shared_layer", "memory": "shuffle_steps"}
 SPLIT_WORDS = {"train": "training", "validation": "validation", "test": "test"}

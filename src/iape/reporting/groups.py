@@ -20,7 +20,7 @@ from iape.reporting.records import Record
 from iape.storage.format import Config
 
 Traits = dict[str, Any]
-METHOD_SETTINGS = {name for method in METHODS.values() for name in method}
+METHOD_SETTINGS = {name for method in METHODS.values() for name in flattened(method)}
 # A baseline that departs from its method in one of these is no longer the plain one.
 DEFINING = {*METHOD_SETTINGS, "memory", "sampler", "init_from", "extended"}
 DEFINING |= {"encoder_sha256", "memory_sha256", "bonus_sha256"}
@@ -200,7 +200,7 @@ def labelled(groups: list[Group]) -> list[Group]:
     found = []
     for group in groups:
         own = group.traits
-        usual = {**table_3, **METHODS[own["method"]], **common}
+        usual = {**table_3, **flattened(METHODS[own["method"]]), **common}
         usual["passes"] = BUILT_IN[own["loss"]].passes if own["loss"] in BUILT_IN else 1
         shown = [n for n in names if n in own and n not in quiet and own[n] != usual.get(n)]
         shown += [

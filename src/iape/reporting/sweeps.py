@@ -15,7 +15,7 @@ from iape.reporting.groups import BEHIND_THE_RETURNS, DEFINING, Group, Traits, f
 # Rows that differ in one of these are different experiments, and never rivals for one choice.
 NEVER_CHOSEN = {"method", "preset", "steps", "observation", "look", "encoder", "shared_layer"}
 NEVER_CHOSEN |= {"learner_version", "loss_sha256", "sampler_sha256", *BEHIND_THE_RETURNS, *DEFINING}
-NEVER_CHOSEN -= {"bonus_weight"}
+NEVER_CHOSEN -= {name for name in DEFINING if name.startswith(("bonus_weight", "bonus."))}
 OFF = {"l2": 0, "novelty_bonus": 0, "heads": 1}  # Their amounts are chosen, but not their use.
 
 
