@@ -36,7 +36,7 @@ COLUMNS = {
 class Flags:
     """Prints medians and ratios, and saves them as JSON. Run it on a quiet machine."""
 
-    only: tuple[str, ...] = ("paper", "envs", *GAME_SUITES, "ppo", "quick")
+    only: tuple[str, ...] = ("paper", "envs", *GAME_SUITES, "batch", "ppo", "quick")
     """The suites to run. There is also sweep, and check, which an accelerator always gets first."""
     preset: str | None = None
     """paper or quick: the same as --only with that one suite."""

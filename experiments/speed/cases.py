@@ -25,8 +25,8 @@ COMMANDS = ("study", "train")
 
 
 class Case(NamedTuple):
-    """`kind` is iape, rejax or one of PEERS, which train; env, which steps with random actions;
-    or one of COMMANDS, which run a sweep.
+    """`kind` is iape, rejax or one of PEERS, which train; env, which steps with random actions,
+    or bare, which does so with no resets; or one of COMMANDS, which run a sweep.
     """
 
     kind: str
@@ -49,8 +49,8 @@ class Timer:
             self._advance = rejax.Trainer(build(settings, {})).advance
         elif case.kind == "iape":
             self._advance = _train(settings, self._devices)
-        elif case.kind == "env":
-            self._advance = _play(settings, self._devices)
+        elif case.kind in ("env", "bare"):
+            self._advance = _play(settings, self._devices, resets=case.kind == "env")
         else:
             self._advance = _train_peer(case.kind, settings, self._devices[0].platform)
         self._advance(1)
@@ -117,8 +117,8 @@ def _host_batch(env: Any, settings: Settings) -> HostBatch:
     return env.batch(size, levels, np.random.SeedSequence(0))
 
 
-def _play(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
-    """Every observation is made and stored, and ended games restart."""
+def _play(settings: Settings, devices: list[Any], resets: bool) -> Callable[[int], Any]:
+    """Every observation is made and stored."""
     env, shape = make_env(settings, {})[0], (settings.rollout, settings.num_envs)
     random = np.random.default_rng(0)
 
@@ -140,6 +140,13 @@ def _play(settings: Settings, devices: list[Any]) -> Callable[[int], Any]:
 
     def rollout(tables: Any, games: Any, actions: jax.Array) -> Any:
         own = batch.with_tables(tables)
+
+        def bare_step(states: Any, row: jax.Array) -> Any:
+            states, *results = jax.vmap(own.env.step)(states, row)
+            return states, (jax.vmap(own.env.observe)(states), *results)
+
+        if not resets:  # Each rollout starts from the same states.
+            return games, jax.lax.scan(bare_step, games.games.states, actions)[1]
         games, stock = own.stocked(games, len(actions))
         return jax.lax.scan(lambda games, row: own.step(games, row, stock=stock), games, actions)
 

@@ -14,6 +14,7 @@ PEERS_AGENT: dict[str, Any] = {
     "scale_rewards": False,
     **PLAIN_TILES,
 }
+BATCH = {"num_envs": 64, "rollout": 512, "train_levels": 200, **PLAIN_TILES}
 SWEPT = {"env": "maze", "method": "base", "steps": "500k"}
 PLAIN_PPO: dict[str, Any] = {
     **PEERS_AGENT,
@@ -72,6 +73,19 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
             ],
         ),
         **{name: _game(name, games, ours) for name in GAME_SUITES},
+        "batch": Suite(
+            {
+                f"{name} {kind}": Case(kind, {"env": name, **BATCH}, 10)
+                for name in GAMES
+                for kind in ("env", "bare")
+            },
+            [
+                Ratio(
+                    f"{name} with resets, time", time, f"{name} env", (f"{name} bare",), "<=", 1.5
+                )
+                for name in GAMES
+            ],
+        ),
         "ppo": Suite(
             {"iape": ours(40, **PLAIN_PPO), "rejax": Case("rejax", PLAIN_PPO, 40)},
             [
