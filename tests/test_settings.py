@@ -293,3 +293,7 @@ def test_quick_has_one_learner_for_every_environment():
     for env in (*GAMES, "bandit", "procgen:ninja", "gym:CartPole-v1", "mine.py:Mine"):
         assert learner(env=env) == learner(observation="pixels")
     assert iape.make_settings(own_scale=0.5).shared_layer
+
+
+def test_none_in_python_is_the_part_named_none():
+    assert iape.make_settings(memory=None, bonus=None) == typed("--memory None --bonus none")

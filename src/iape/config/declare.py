@@ -50,6 +50,7 @@ def read_field(field: dataclasses.Field[Any], given: Any) -> Any:
     if kind not in (str, str | None):
         return _read_amount(label, kind in (float, float | None), declared, given)
     if declared.canonical is not None:
+        given = "none" if given is None else given
         if not isinstance(given, str):
             name = field.name
             raise InputError(f"{name} is a name here; give an object as train({name}=...)")
