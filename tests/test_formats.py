@@ -28,6 +28,11 @@ COINRUN = {**SIZES, "encoder_units": 2, "max_episode_steps": 50}
 COMMANDS = {1: {}, 2: {"scale_observations": True, "scale_rewards": True, "skip": True}}
 COMMANDS[2] |= {"optimizer": "muon", "sampler": "plr", "sampler_options": {"rho": 0.5}}
 COMMANDS[2] |= {"validation_levels": 3}
+COMMANDS[3] = COMMANDS[2] | {
+    "memory": "gru",
+    "bonus": "e3b",
+    "bonus_options": {"size": 2, "units": 2},
+}
 
 
 @pytest.fixture
@@ -49,7 +54,7 @@ def assert_acts_as_it_did(run, **named):
         assert float(now["p0"]) == pytest.approx(float(then["p0"]), abs=1e-5)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", COMMANDS)
 def test_the_committed_run_evaluates_resumes_and_reports(version, tmp_path):
     run = shutil.copytree(FIXTURES / f"run_v{version}", tmp_path / "run")
     rows = logs.read_rows(run)
@@ -61,7 +66,7 @@ def test_the_committed_run_evaluates_resumes_and_reports(version, tmp_path):
     assert "| iape" in write_report(run).read_text()
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", COMMANDS)
 def test_a_resumed_run_ends_as_it_did_with_the_learner_that_it_began_with(version, tmp_path):
     run = shutil.copytree(FIXTURES / f"run_v{version}", tmp_path / "run")
     expected, summary = checkpoints.newest(run).arrays, read_json(run / "summary.json")
