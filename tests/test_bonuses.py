@@ -88,6 +88,7 @@ def test_e3b_keeps_the_inverse_of_the_episodes_covariance():
     assert unscaled == pytest.approx(expected, 2e-3)
 
 
+@pytest.mark.full
 def test_a_bonus_trains_weights_of_its_own_and_resumes_bit_for_bit(tmp_path):
     class Shown(Countdown):
         def step(self, state, action):
@@ -138,6 +139,6 @@ def test_damping_follows_the_share_of_new_steps_in_early_play_alone():
 
 
 def test_curious_has_its_options_only_with_its_own_bonus():
-    assert build(tiny(method="curious")).plan.bonus.module.damping == 4
+    assert build(tiny(method="curious")).plan.bonus.module.damping == 8
     assert build(tiny(method="curious"), bonus=Telling()).settings.bonus_options == {}
     assert build(tiny(bonus="count")).plan.bonus.module.damping == 0

@@ -31,6 +31,7 @@ COMMANDS[2] |= {"validation_levels": 3}
 COMMANDS[3] = COMMANDS[2] | {
     "memory": "gru",
     "bonus": "e3b",
+    "bonus_weight": 0.4,
     "bonus_options": {"size": 2, "units": 2},
 }
 
@@ -55,6 +56,7 @@ def assert_acts_as_it_did(run, **named):
 
 
 @pytest.mark.parametrize("version", COMMANDS)
+@pytest.mark.full
 def test_the_committed_run_evaluates_resumes_and_reports(version, tmp_path):
     run = shutil.copytree(FIXTURES / f"run_v{version}", tmp_path / "run")
     rows = logs.read_rows(run)
@@ -76,6 +78,7 @@ def test_a_resumed_run_ends_as_it_did_with_the_learner_that_it_began_with(versio
     assert_trees_close(checkpoints.newest(run).arrays, expected, 1e-4)
 
 
+@pytest.mark.full
 def test_an_old_command_finds_its_default_folder_and_keeps_its_preset(old, tmp_path):
     (run,) = (tmp_path / "old/runs").iterdir()
     assert iape.make_settings(**COINRUN).optimizer == "muon"
@@ -88,6 +91,7 @@ def test_an_old_command_finds_its_default_folder_and_keeps_its_preset(old, tmp_p
         iape.train(iape.make_settings(**COINRUN, optimizer="muon"), run)
 
 
+@pytest.mark.full
 def test_a_preset_can_be_retuned_again(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     iape.train(tiny(steps=64))
@@ -120,6 +124,7 @@ def test_an_old_study_starts_its_other_cells_with_the_old_preset(old, tmp_path, 
     assert [(s.seed, s.optimizer, s.observation) for s in started] == [(1, "adam", "tiles")]
 
 
+@pytest.mark.full
 def test_a_users_loss_resumes_under_its_old_hash(old, tmp_path):
     longer = {**SIZES, "env": "bandit", "steps": 160}
     with pytest.raises(iape.InputError, match="has changed"):
@@ -140,6 +145,7 @@ def test_a_users_loss_resumes_under_its_old_hash(old, tmp_path):
     )
 
 
+@pytest.mark.full
 def test_uint8_keeps_its_old_scale_and_its_old_reading(old, tmp_path):
     run = tmp_path / "old/uint8"
     assert_acts_as_it_did(run)

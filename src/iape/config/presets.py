@@ -56,7 +56,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 PICTURE_ENCODERS = {"quick": "small", "paper": "impala", "procgen": "impala"}
 
-L2, BONUS_WEIGHT = 2e-5, 0.4
+L2, BONUS_WEIGHT = 2e-5, 0.6
 METHODS: dict[str, dict[str, Any]] = {
     "base": {},
     "l2": {"l2": L2},
@@ -69,7 +69,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "curious": {
         "bonus": "count",
         "bonus_weight": BONUS_WEIGHT,
-        "bonus_options": {"bits": 4096, "damping": 4.0},
+        "bonus_options": {"bits": 4096, "damping": 8.0},
     },
 }
 OF_THE_PAPERS_LOSS = ("iape", "ensemble")  # The other methods take the preset's loss.
