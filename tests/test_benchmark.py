@@ -53,6 +53,7 @@ def test_the_peers_targets_are_ours():
     np.testing.assert_allclose(theirs[:, 0], ours, rtol=1e-4)
 
 
+@pytest.mark.full
 def test_a_case_counts_compilations_and_has_none_after_its_first_chunk():
     script = f"""
 from iape.experiments.speed import cases
@@ -76,6 +77,7 @@ def test_rejax_has_as_many_weights_as_we_do_in_the_layer_that_counts():
     assert peer.state.actor_ts.step * experiment.settings.iterations == experiment.settings.updates
 
 
+@pytest.mark.full
 def test_the_check_notices_another_episode():
     episodes, frames = agreement.recorded("maze", "easy")
     assert agreement.replay("maze", "easy", "pixels", episodes, frames).agrees
@@ -83,6 +85,7 @@ def test_the_check_notices_another_episode():
     assert not agreement.replay("maze", "easy", "tiles", episodes, frames).agrees
 
 
+@pytest.mark.full
 def test_the_check_notices_coarser_products():
     loop, arguments = agreement.first_minibatch(tiny())
     exact, coarse = (

@@ -21,7 +21,7 @@ from iape.experiments.speed.counting import count_work
 RECORDINGS = recordings("coinrun")
 WIDTH = 50
 SAW, ENEMY, CRATE = 1, 2, 3
-both_modes = pytest.mark.parametrize("mode", ["easy", "hard"])
+both_modes = pytest.mark.parametrize("mode", ["easy", pytest.param("hard", marks=pytest.mark.full)])
 
 
 def recorded(kind, mode):
@@ -154,6 +154,7 @@ def test_a_step_keeps_the_types_of_a_reset_so_that_a_loop_compiles_once():
 
 
 @both_modes
+@pytest.mark.full
 def test_fresh_levels_side_by_side_with_envpool(procgen, mode):
     random, game = np.random.default_rng(7), game_of(mode)
     real, errors, endings = iape.envs.make("procgen:coinrun", mode=mode), [], []
@@ -177,6 +178,7 @@ def test_fresh_levels_side_by_side_with_envpool(procgen, mode):
     assert np.max(errors) <= 10 * pixel_tolerance()
 
 
+@pytest.mark.full
 def test_the_painted_velocity_is_envpools(procgen):
     real = iape.envs.make("procgen:coinrun", paint_vel_info=True).player()
     observe = jax.jit(iape.envs.make("coinrun", observation="pixels", paint_vel_info=True).observe)
@@ -282,6 +284,7 @@ def test_centred_tiles_are_the_grids_when_the_player_is_in_the_middle_of_a_tile(
     assert (centred == on_grid[:, 1:, 3:]).all()
 
 
+@pytest.mark.full
 def test_a_default_agent_still_plays_the_game_as_iape_0_1_made_it():
     plain, centred = iape.envs.make("coinrun"), iape.envs.make("coinrun", observation="centred")
 

@@ -93,6 +93,7 @@ def test_the_host_driver_collects_and_learns_as_the_device_does(played):
     assert len(set(env.seeds)) == 3
 
 
+@pytest.mark.full
 def test_seeds_can_be_vmapped_and_each_has_its_own_order_of_levels(played):
     loop, alone, _ = played
     keys = np.array([KEY, jax.random.PRNGKey(1), KEY])
@@ -312,6 +313,7 @@ def test_muon_takes_orthogonal_steps_for_the_hidden_matrices_alone():
     assert_trees_close(steps["policy"]["kernel"], -0.001 * np.sign(gradient), 1e-5)
 
 
+@pytest.mark.full
 def test_evaluation_shares_no_randomness_with_the_bandit_at_seed_0():
     """A uniform policy's 8 plays pay 0.45 each. With shared keys, one repeat got 3.73."""
     experiment = build(tiny(heads=1))

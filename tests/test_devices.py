@@ -35,6 +35,7 @@ def assert_same_weights(one, other):
     assert_trees_close(*losses, 1e-4)
 
 
+@pytest.mark.full
 def test_four_devices_make_the_same_update_and_their_checkpoint_resumes_on_one(on_one, tmp_path):
     printed = run_python(*command("train", *flags(steps=512, out=tmp_path))[1:], **on_cpus(4))
     assert printed.splitlines()[0] == "Devices: 4 x cpu (cpu)"
@@ -42,6 +43,7 @@ def test_four_devices_make_the_same_update_and_their_checkpoint_resumes_on_one(o
     assert_same_weights(tmp_path, on_one)
 
 
+@pytest.mark.full
 def test_four_devices_make_the_same_update_through_the_convolutions():
     script = """
 import jax, numpy as np, iape
@@ -91,6 +93,7 @@ def on_two_hosts(arguments, outs, statuses=(0, 0)):
     return printed
 
 
+@pytest.mark.full
 def test_two_hosts_resume_from_whichever_has_the_folder_and_share_the_evaluation(on_one, tmp_path):
     outs = tmp_path / "leader", tmp_path / "other"
     iape.train(tiny(steps=256), outs[0], platform="cpu")
@@ -101,6 +104,7 @@ def test_two_hosts_resume_from_whichever_has_the_folder_and_share_the_evaluation
     assert (outs[0] / "episodes.csv").read_text() == (on_one / "episodes.csv").read_text()
 
 
+@pytest.mark.full
 def test_an_error_in_one_hosts_game_reaches_the_other(tmp_path):
     script = """
 import sys
@@ -185,6 +189,7 @@ main(sys.argv[1:])
 
 
 @pytest.mark.parametrize(("platform", "precision"), [("tpu", "bf16"), ("cuda", "f32")])
+@pytest.mark.full
 def test_the_whole_step_lowers_for_accelerators_with_no_host_callback(platform, precision):
     settings = iape.make_settings(preset="paper", unbounded=True, cutout=True, precision=precision)
     loop = build(settings).loop(platform)
@@ -202,6 +207,7 @@ def test_the_whole_step_lowers_for_accelerators_with_no_host_callback(platform, 
 
 
 @pytest.mark.parametrize("env", ["maze", "heist", "miner"])
+@pytest.mark.full
 def test_each_game_trains_with_no_host_callback(env):
     loop = iape.make_loop(iape.make_settings(env=env, observation="pixels", method="l2-cutout"))
     state = jax.eval_shape(loop.init, jax.random.PRNGKey(0))

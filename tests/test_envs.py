@@ -28,6 +28,7 @@ from iape.storage.files import read_csv
         "procgen:jumper",
     ],
 )
+@pytest.mark.full
 def test_a_batch_plays_whole_episodes_of_its_levels_with_no_step_between(name, request):
     if name.startswith("procgen"):
         request.getfixturevalue("procgen")
@@ -62,6 +63,7 @@ def test_a_batch_plays_whole_episodes_of_its_levels_with_no_step_between(name, r
     assert seen <= set(range(20, 50))
 
 
+@pytest.mark.full
 def test_every_procgen_game_makes_a_few_updates(procgen):
     settings = tiny(env="procgen:coinrun", norm="layer")
     driver = build(settings).driver(one_device())
@@ -80,6 +82,7 @@ def test_every_procgen_game_makes_a_few_updates(procgen):
 
 
 @pytest.mark.parametrize("mode", ["hard", "extreme", "memory"])
+@pytest.mark.full
 def test_every_listed_procgen_mode_starts(procgen, mode):
     for game in TITLES_BY_MODE[mode]:
         easy, other = (iape.envs.make(f"procgen:{game}", mode=m).player() for m in ("easy", mode))
@@ -125,6 +128,7 @@ def test_gymnasium_tells_truncation_from_termination():
     assert next(step for step in iter(lambda: player.step(1), None) if step.done).truncated is False
 
 
+@pytest.mark.full
 def test_a_gymnasium_run_trains_resumes_and_evaluates(tmp_path):
     iape.train(tiny(env="gym:CartPole-v1", steps=128), tmp_path)
     summary = iape.train(tiny(env="gym:CartPole-v1", steps=256), tmp_path)

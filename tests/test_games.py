@@ -19,7 +19,9 @@ from iape.envs.interface import MAX_LEVEL
 WIDTH = 20
 NAMES = ["maze", "heist", "miner"]
 each_game = pytest.mark.parametrize("name", NAMES)
-each_mode = pytest.mark.parametrize("mode", ["easy", "hard", "memory"])
+each_mode = pytest.mark.parametrize(
+    "mode", ["easy", *(pytest.param(mode, marks=pytest.mark.full) for mode in ("hard", "memory"))]
+)
 
 
 def recorded(name, kind, mode):
@@ -118,6 +120,7 @@ def test_episodes_and_frames_equal_the_recordings(name, mode):
 
 @each_game
 @each_mode
+@pytest.mark.full
 def test_fresh_levels_side_by_side_with_envpool(procgen, name, mode):
     random, game = np.random.default_rng(7), Compiled(name, mode)
     levels = np.append(random.integers(MAX_LEVEL, size=WIDTH - 1), MAX_LEVEL)
@@ -214,6 +217,7 @@ def test_mazes_repeat_as_often_as_in_the_real_game():
 
 
 @each_game
+@pytest.mark.full
 def test_gymnasiums_checker_passes(name):
     env = gymnasium.make(f"iape/{name.capitalize()}-v0", render_mode="rgb_array", window=5)
     check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)

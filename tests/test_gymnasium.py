@@ -55,6 +55,7 @@ def task(**changes):
     return f"gym:{name}"
 
 
+@pytest.mark.full
 def test_flags_held_as_uint8_and_rewards_of_1000_are_learnt_and_reported_as_they_are(tmp_path):
     env = task(pay=1000.0, observation_space=spaces.Box(0, 255, (4,), np.uint8))
     summary = iape.train(iape.make_settings(env=env, **LEARNING), tmp_path)
@@ -67,6 +68,7 @@ def test_flags_held_as_uint8_and_rewards_of_1000_are_learnt_and_reported_as_they
     assert iape.evaluate(tmp_path) == summary
 
 
+@pytest.mark.full
 def test_a_reward_that_comes_with_a_truncation_is_learnt(tmp_path):
     def changed(self, observation, reward, done, *_):
         return observation * (not done), reward * done, False, done, {}
@@ -152,6 +154,7 @@ def test_a_dict_becomes_one_vector_with_its_picture_first():
         Reader("", spaces.Sequence(spaces.Discrete(2)))
 
 
+@pytest.mark.full
 def test_minigrid_trains_with_no_wrapper_and_says_how_it_was_read(tmp_path, capsys):
     with pytest.raises(iape.InputError, match="gym:minigrid:MiniGrid-Nowhere-v0"):
         iape.envs.make("gym:MiniGrid-Nowhere-v0")
@@ -163,6 +166,7 @@ def test_minigrid_trains_with_no_wrapper_and_says_how_it_was_read(tmp_path, caps
     assert "observation['mission'] is text, and is left out. Encoder: small" in printed
 
 
+@pytest.mark.full
 def test_options_reach_the_environment_in_their_own_types(tmp_path):
     line = [*flags(env="gym:FrozenLake-v1", steps=64, out=tmp_path), "--env.map-name", "8x8"]
     train.main([*line, "--env.is_slippery", "no"])

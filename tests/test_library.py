@@ -108,6 +108,7 @@ def test_a_gymnax_level_is_its_key():
             iape.envs.make(f"gymnax:{name}")
 
 
+@pytest.mark.full
 def test_a_truncation_on_the_device_is_paid_its_last_value_and_is_reported(tmp_path):
     settings = tiny(env="gymnax:CartPole-v1", env_options={"max_steps_in_episode": "3"}, steps=64)
     loop = build(settings).loop()

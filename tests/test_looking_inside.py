@@ -36,6 +36,7 @@ def test_a_recording_holds_the_evaluated_episodes_and_what_the_agent_computed(ru
             agent.step(state, steps["observations"][0], wrong)
 
 
+@pytest.mark.full
 def test_the_host_is_recorded_as_the_device_is(tmp_path):
     iape.train(tiny(steps=64), tmp_path, env=Countdown())
     found = [

@@ -28,6 +28,7 @@ from iape.storage.files import read_csv, read_json
 EXAMPLES = ROOT / "examples"
 
 
+@pytest.mark.full
 def test_all_three_examples_train_together_resume_and_report(tmp_path):
     own, run = shutil.copytree(EXAMPLES, tmp_path / "own"), tmp_path / "run"
     parts = {"env": f"{own}/my_env.py:Doors", "encoder": f"{own}/my_encoder.py:Wide"}
@@ -71,6 +72,7 @@ def test_all_three_examples_train_together_resume_and_report(tmp_path):
     assert float(row["test_return"]) == summary["test"]["mean_return"]
 
 
+@pytest.mark.full
 def test_the_example_of_a_workflow_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     printed = run_python(EXAMPLES / "workflow.py", "2048")
@@ -203,6 +205,7 @@ def test_a_part_that_cannot_be_identified_is_refused():
         LOSS.load(capturing(threading.Lock()))
 
 
+@pytest.mark.full
 def test_an_identity_is_the_same_in_every_process_and_follows_imported_helpers(
     tmp_path, monkeypatch
 ):

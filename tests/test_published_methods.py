@@ -80,6 +80,7 @@ def test_prepare_gets_the_module_and_every_part_keeps_its_statistics():
     assert last.variables["frozen"] == {"loss": {"scale": 1}, "encoder": {"scale": 1}}
 
 
+@pytest.mark.full
 def test_drac_adds_nothing_to_ppos_gradient_without_a_crop_and_something_with_one():
     def after(**given):
         sizes = {
@@ -105,6 +106,7 @@ def test_drac_adds_nothing_to_ppos_gradient_without_a_crop_and_something_with_on
     assert optax.tree.norm(optax.tree.sub(cropped, plain)) > 1e-2
 
 
+@pytest.mark.full
 def test_daacs_critic_has_nine_passes_and_gives_the_values_that_are_acted_on(tmp_path):
     daac, rows = f"{EXAMPLES}/daac.py:loss", []
     unscaled = {"scale_rewards": False, "reward_scale": 1, "scale_observations": False}

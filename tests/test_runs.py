@@ -109,6 +109,7 @@ def test_any_other_change_is_refused(run, finished, change, message):
     assert_same_run(run, finished)
 
 
+@pytest.mark.full
 def test_signals_at_any_moment_change_nothing(tmp_path):
     steps, killed = 64 * 120, tmp_path / "killed"
     iape.train(tiny(steps=steps), tmp_path / "alone")
@@ -217,6 +218,7 @@ def test_a_loaded_agent_acts_with_memory(finished):
 
 
 @pytest.mark.parametrize("name", ["runs [old]", "50% of a*b? #1", "gs:x é"])
+@pytest.mark.full
 def test_any_legal_path_works(name, finished, tmp_path):
     iape.train(tiny(steps=256), tmp_path / name / "a")
     iape.train(tiny(), tmp_path / name / "a")
@@ -344,6 +346,7 @@ def test_other_evaluations_leave_the_runs_own_results(run, finished, tmp_path):
             iape.evaluate(run, **wrong)
 
 
+@pytest.mark.full
 def test_a_run_starts_from_anothers_weights_and_records_it(run, tmp_path):
     settings = tiny(init_from=run, train_start=50, test_start=3, loss="ppo", steps=64, seed=1)
     summary = iape.train(settings, tmp_path / "warm")
@@ -363,6 +366,7 @@ def test_a_run_starts_from_anothers_weights_and_records_it(run, tmp_path):
     assert iape.train(settings, tmp_path / "warm") == summary
 
 
+@pytest.mark.full
 def test_leep_is_evaluated_with_the_link(tmp_path):
     settings = tiny(loss="leep", steps=256, learning_rate=0.1, bandit_horizon=1, shared_layer=False)
     iape.train(settings, tmp_path)
@@ -379,6 +383,7 @@ def test_leep_is_evaluated_with_the_link(tmp_path):
         iape.evaluate(tmp_path, out=tmp_path / "again")
 
 
+@pytest.mark.full
 def test_levels_that_training_never_played_are_counted(tmp_path):
     notes = iape.train(tiny(train_levels=1000, steps=64, test_start="1900M"), tmp_path)["notes"]
     assert "training never played 992 of the 1000 levels" in notes[0]
@@ -386,6 +391,7 @@ def test_levels_that_training_never_played_are_counted(tmp_path):
     assert "992 of the 1000" in write_report(tmp_path).read_text()
 
 
+@pytest.mark.full
 def test_a_warm_start_compares_what_things_are_and_not_how_they_are_spelled(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text("import iape\ndef game(): return iape.envs.make('bandit')")
@@ -419,6 +425,7 @@ def test_an_evaluation_that_does_not_fit_in_memory_is_refused(run, monkeypatch):
         iape.evaluate(run, test_levels="5M")
 
 
+@pytest.mark.full
 def test_a_run_whose_weights_are_nearly_all_clipped_says_so(finished, tmp_path):
     assert "notes" not in read_json(finished / "summary.json")
     (note,) = iape.train(tiny(w_min=1, w_max=1), tmp_path)["notes"]

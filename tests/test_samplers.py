@@ -64,12 +64,14 @@ def test_the_device_and_the_host_draw_with_the_chances():
         assert np.bincount(np.array(drawn) - 10) / 900 == pytest.approx(chances, abs=0.04)
 
 
+@pytest.mark.full
 def test_training_with_plr_plays_the_unscored_levels_first():
     loop = build(tiny(sampler="plr", train_levels=24)).loop()
     state = jax.jit(lambda key: loop.chunk(loop.init(key), 8)[0])(jax.random.PRNGKey(0))
     assert state.progress.sampler.scored.all()  # 64 uniform draws would miss one, most of the time.
 
 
+@pytest.mark.full
 def test_a_killed_run_with_plr_resumes_bit_for_bit(tmp_path):
     given, killed = {"steps": 64 * 60, "sampler": "plr", "loss": "ppo"}, tmp_path / "killed"
     iape.train(tiny(**given), tmp_path / "alone")

@@ -48,6 +48,7 @@ def layers(params):
     return [(np.reshape(p["kernel"], p["kernel"].shape[-2:]).T, np.ravel(p["bias"])) for p in found]
 
 
+@pytest.mark.full
 def test_the_same_weights_and_batch_give_the_same_twelve_updates(monkeypatch):
     sizes = {"rollout": STEPS, "num_envs": GAMES, "minibatch": MINIBATCH, "encoder_units": UNITS}
     loop = build(iape.make_settings(preset="procgen", value_clip=0, **sizes), env=Recall()).loop()

@@ -19,6 +19,7 @@ from iape.studies.cells import make_cells
 NOT_FINITE = "def loss(outputs, trajectory, settings): return outputs.values.sum() / 0"
 
 
+@pytest.mark.full
 def test_a_study_survives_a_failed_cell_and_skips_finished_ones(tmp_path, capsys):
     mine, broken, out = tmp_path / "mine.py", tmp_path / "broken.py", tmp_path / "study"
     shutil.copy(ROOT / "examples/my_loss.py", mine)
@@ -98,6 +99,7 @@ def test_a_bad_study_is_refused_at_once(line, message, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.full
 def test_a_pixel_agent_plays_alike_on_procgen_and_can_be_filmed(procgen, tmp_path):
     settings = tiny(env="procgen:coinrun", steps=64, norm="layer", max_episode_steps=60, episodes=2)
     iape.train(settings, tmp_path)
@@ -148,6 +150,7 @@ def test_a_study_repairs_its_cells_grows_into_a_sweep_and_says_when_it_is_unfini
         assert len(listed) == 2
 
 
+@pytest.mark.full
 def test_a_sweep_over_seeds_and_numbers_compiles_once_and_each_cell_is_the_run_alone(
     tmp_path, monkeypatch
 ):
@@ -172,6 +175,7 @@ def test_a_sweep_over_seeds_and_numbers_compiles_once_and_each_cell_is_the_run_a
     assert_same_run(last, tmp_path / "alone")
 
 
+@pytest.mark.full
 def test_seeds_train_as_one_program_and_each_resumes_alone(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(study, "write_report", lambda *_: None)
     given = flags(out=tmp_path / "study", seeds=3, seeds_together=2, method="iape", steps=256)

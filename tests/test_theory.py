@@ -131,6 +131,7 @@ def test_the_policy_table_is_what_the_agent_does_in_the_environment():
             history, previous = (history * 2 + action) * 2 + int(reward), action
 
 
+@pytest.mark.full
 def test_the_trap_springs_on_the_real_learner(monkeypatch):
     monkeypatch.setattr("iape.studies.bandit.COMPARED", ("base",))
     small = {"bandit_horizon": 3, "memory_units": 16, "learning_rate": 1e-2, "gamma": 0.9}

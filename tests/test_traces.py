@@ -41,6 +41,7 @@ def loss(outputs, trajectory, settings):
 NAMED = {"env": "mine.py:Env", "encoder": "mine.py:Encoder", "loss": "mine.py:loss"}
 
 
+@pytest.mark.full
 def test_an_edit_that_only_shows_when_traced_is_refused_and_never_pooled(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text(PARTS)

@@ -21,6 +21,7 @@ def wait_for(condition, process):
         time.sleep(0.01)
 
 
+@pytest.mark.full
 def test_workers_lose_nothing_when_they_are_stopped_or_killed(tmp_path):
     every = {"log_every": 128, "curve_every": STEPS, "checkpoint_every": STEPS // 2}
     given = flags(out=tmp_path / "study", seeds=2, workers=2, method="iape", steps=STEPS, **every)
