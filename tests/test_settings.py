@@ -296,4 +296,4 @@ def test_quick_has_one_learner_for_every_environment():
 
 
 def test_none_in_python_is_the_part_named_none():
-    assert iape.make_settings(memory=None, bonus=None) == typed("--memory None --bonus none")
+    assert iape.make_settings(memory=None, bonus=None) == typed("--memory None --passes None")

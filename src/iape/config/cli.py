@@ -29,6 +29,7 @@ INTERRUPTED_STATUS = 130
 Number = Annotated[str, tyro.conf.arg(metavar="N")]
 Typed = dict[str, list[str]]  # The words after each flag of a setting or an option.
 Flags = TypeVar("Flags")
+NOT_TYPED = ("\0",)  # Not None, which tyro would also read from the word, as in `--memory None`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +77,9 @@ def parse_run(
     asks_help = "--help" in words or "-h" in words
     about = "\n\n".join([kind.__doc__ or "", *(_options_help(words) if asks_help else [])])
     found = vars(tyro.cli(whole, args=words, description=about))
-    typed = {name: list(found[name]) for name in names if found[name] is not None}
+    unset = (name for name in names if FIELDS[name].default is None and found[name] == ("None",))
+    found |= dict.fromkeys(unset, NOT_TYPED)
+    typed = {name: list(found[name]) for name in names if found[name] != NOT_TYPED}
     return kind(**{name: found[name] for name in own}), typed | options
 
 
@@ -200,8 +203,8 @@ def _flag_of(name: str, shown: Any) -> tuple[str, Any, Any]:
     metavar = "|".join(declared.choices or ()) or metavars.get(kind, "NAME")
     text = declared.help + (f" Also --no-{flag(name)[2:]}." if kind is bool else "")
     argument = tyro.conf.arg(metavar=metavar, help=text, help_behavior_hint=f"(default: {shown})")
-    field = dataclasses.field(default=None, kw_only=True, metadata={"is_truth": kind is bool})
-    return name, Annotated[tuple[str, ...] | None, argument], field
+    field = dataclasses.field(default=NOT_TYPED, kw_only=True, metadata={"is_truth": kind is bool})
+    return name, Annotated[tuple[str, ...], argument], field
 
 
 def _options_help(words: list[str]) -> list[str]:
