@@ -63,8 +63,8 @@ def passes(
     def one_minibatch(state: LearnerState, turn: tuple[Array, Array]) -> Any:
         own = partial(objective, plan, rates, take(rollout, turn[0]), turn[1])
         names = [name for name in state.variables["params"] if name not in plan.trained_apart]
-        *after, metrics = update(plan, rates, own, optimizer, names, *state[:2])
-        return LearnerState(*after, state.apart), metrics  # type: ignore[call-arg]
+        variables, moments, metrics = update(plan, rates, own, optimizer, names, *state[:2])
+        return LearnerState(variables, moments, state.apart), metrics
 
     with exact_products():
         seen = steps.inputs.observations, rollout.final.inputs.observations
@@ -88,11 +88,9 @@ def passes_apart(
 ) -> tuple[LearnerState, Metrics]:
     """A critic and a bonus each learn with an optimiser of their own, from shuffled steps."""
     seen, metrics = steps.inputs.observations, {}
-    for name, count in plan.trained_apart.items():
-        error, stream, rows = partial(critic_error, plan), streams.CRITIC, (seen, targets)
-        if plan.bonus and name == BONUS_NAME:
-            error, stream = partial(plan.bonus.error), streams.BONUS_LOSS
-            rows = seen, steps.trajectory.actions, steps.led_to  # type: ignore[assignment]
+
+    def fit(state: LearnerState, name: str, stream: int, error: Any, *rows: Any) -> LearnerState:
+        count = plan.trained_apart[name]
         for_order, for_errors = jax.random.split(streams.of(key, stream))
         order = minibatches.step_order(
             for_order, plan.rollout, plan.num_envs, plan.minibatch, count
@@ -100,16 +98,22 @@ def passes_apart(
         optimizer = make_optimizer(plan, rates, count)
 
         def one_minibatch(carry: Any, turn: tuple[Array, Array]) -> Any:
-            own = partial(error, minibatches.take_rows(rows, turn[0].ravel()), turn[1])  # noqa: B023
-            *carry, metrics = update(plan, rates, own, optimizer, [name], *carry)  # noqa: B023
-            return carry, metrics["loss"]
+            own = partial(error, minibatches.take_rows(rows, turn[0].ravel()), turn[1])
+            variables, moments, found = update(plan, rates, own, optimizer, [name], *carry)
+            return (variables, moments), found["loss"]
 
         with exact_products():
             turns = order, jax.random.split(for_errors, len(order))
-            start = [state.variables, state.apart[name]]
+            start = state.variables, state.apart[name]
             (variables, moments), losses = jax.lax.scan(one_minibatch, start, turns)
-        state = state._replace(variables=variables, apart=state.apart | {name: moments})
         metrics[f"{name}_loss"] = losses.mean()
+        return state._replace(variables=variables, apart=state.apart | {name: moments})
+
+    if plan.network.critic:
+        state = fit(state, CRITIC, streams.CRITIC, partial(critic_error, plan), seen, targets)
+    if plan.bonus and plan.bonus.trains:
+        rows = seen, steps.trajectory.actions, steps.led_to
+        state = fit(state, BONUS_NAME, streams.BONUS_LOSS, plan.bonus.error, *rows)
     return state, metrics
 
 
