@@ -392,7 +392,9 @@ def test_levels_that_training_never_played_are_counted(tmp_path):
 
 
 @pytest.mark.full
-def test_a_warm_start_compares_what_things_are_and_not_how_they_are_spelled(tmp_path, monkeypatch):
+def test_a_warm_start_compares_what_things_are_and_not_how_they_are_spelled(
+    tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text("import iape\ndef game(): return iape.envs.make('bandit')")
     iape.train(tiny(env="mine.py:game", shared_layer=True, steps=64), "source")
@@ -401,6 +403,10 @@ def test_a_warm_start_compares_what_things_are_and_not_how_they_are_spelled(tmp_
         iape.train(tiny(**again, own_scale=5), "unfit")
     summary = iape.train(tiny(**again, train_start=50, test_start=0), "warm")
     assert "5 of the test levels were open to training" in summary["notes"][-1]
+    assert "though its weights fit" not in capsys.readouterr().err
+    edit_config(Path("source"), encoder="theirs.py:Net", identities={"encoder": "0"})
+    iape.train(tiny(**again), "other")
+    assert "the encoder is not that of --init-from source" in capsys.readouterr().err
 
 
 def test_results_are_never_mixed_with_those_of_another_request(run, tmp_path):

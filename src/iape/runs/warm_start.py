@@ -8,7 +8,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from iape.bonuses.interface import BONUS_NAME
 from iape.config.fields import ONLY_RECORDED
-from iape.errors import InputError
+from iape.errors import InputError, warn
 from iape.losses.calling import WEIGHTS
 from iape.networks.network import CRITIC, OBSERVATION_SCALING
 from iape.parts.typed import flag
@@ -71,6 +71,11 @@ def load(experiment: Experiment) -> WarmStart | None:
             f"the weights of --init-from {settings.init_from} do not fit: they are for "
             f"--own-scale {source.own_scale}, and not {settings.own_scale}"
         )
+    for kind in ("encoder", "memory"):  # It may be meant, as when a layer is frozen for tuning.
+        if not _is_same(kind, config, experiment):
+            warn(
+                f"the {kind} is not that of --init-from {settings.init_from}, though its weights fit"
+            )
 
     earlier = config["initial_weights"] or {}
     agent = {
