@@ -22,6 +22,7 @@ def run(tmp_path_factory):
 def test_a_recording_holds_the_evaluated_episodes_and_what_the_agent_computed(run):
     steps, agent = iape.record(run, levels=[3, 1]), iape.load_agent(run)
     assert steps["levels"].tolist() == [3] * 8 + [1] * 8
+    assert set(iape.record(run, levels="13")["levels"]) == {13}
     assert steps["done"].tolist() == ([False] * 7 + [True]) * 2
     returns = {row["level"]: float(row["return"]) for row in read_csv(run / "episodes.csv")}
     assert steps["rewards"].reshape(2, 8).sum(axis=1).tolist() == [returns["3"], returns["1"]]

@@ -234,6 +234,7 @@ def _splits(
         return {"test": tested.numbers()}, [f"test={tested.start}+{tested.size}"]
     if start is not None or count is not None:
         raise InputError("--levels lists the levels, so --test-start and --test-levels cannot")
+    levels = [levels] if isinstance(levels, str) or not np.iterable(levels) else levels
     numbers = list(dict.fromkeys(read_count("--levels", level, 0, MAX_LEVEL) for level in levels))
     if not 0 < len(numbers) * settings.episodes <= MAX_EVALUATED_EPISODES:
         raise InputError(f"--levels must make from 1 to {MAX_EVALUATED_EPISODES:,} episodes")
