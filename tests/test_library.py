@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
-from helpers import ROOT, assert_trees_close, build, next_rollout, run_python, tiny
+from helpers import ROOT, assert_trees_close, build, code_in, next_rollout, run_python, tiny
 from probes import Countdown
 
 import iape
@@ -117,3 +117,13 @@ def test_a_truncation_on_the_device_is_paid_its_last_value_and_is_reported(tmp_p
     assert ((steps.cut_values != 0) == steps.trajectory.truncated).all()
     assert iape.train(settings, tmp_path)["test"]["truncated"] == 5
     assert {row["return"] for row in read_csv(tmp_path / "episodes.csv")} == {"3.0"}
+
+
+@pytest.mark.full
+def test_the_manuals_lines_for_stable_baselines3_run_on_200_levels():
+    pytest.importorskip("stable_baselines3", reason="needs the extra `peers`")
+    names = {}
+    exec(code_in("environments.md", "stable_baselines3").replace("200_000", "2048"), names)
+    levels = [info["level"] for info in names["games"].step(np.zeros(16, int))[3]]
+    assert names["model"].num_timesteps == 2048
+    assert len(set(levels)) > 8 and max(levels) < 200

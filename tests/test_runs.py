@@ -403,7 +403,7 @@ def test_a_warm_start_compares_what_things_are_and_not_how_they_are_spelled(
         iape.train(tiny(**again, own_scale=5), "unfit")
     summary = iape.train(tiny(**again, train_start=50, test_start=0), "warm")
     assert "5 of the test levels were open to training" in summary["notes"][-1]
-    assert "though its weights fit" not in capsys.readouterr().err
+    assert "yet its weights fit" not in capsys.readouterr().err
     edit_config(Path("source"), encoder="theirs.py:Net", identities={"encoder": "0"})
     iape.train(tiny(**again), "other")
     assert "the encoder is not that of --init-from source" in capsys.readouterr().err

@@ -73,9 +73,7 @@ def load(experiment: Experiment) -> WarmStart | None:
         )
     for kind in ("encoder", "memory"):  # It may be meant, as when a layer is frozen for tuning.
         if not _is_same(kind, config, experiment):
-            warn(
-                f"the {kind} is not that of --init-from {settings.init_from}, though its weights fit"
-            )
+            warn(f"the {kind} is not that of --init-from {settings.init_from}, yet its weights fit")
 
     earlier = config["initial_weights"] or {}
     agent = {
