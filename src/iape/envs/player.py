@@ -1,5 +1,7 @@
 """On-device games, stepped from Python."""
 
+from typing import Any
+
 import jax
 import numpy as np
 
@@ -16,27 +18,36 @@ from iape.envs.interface import (
 
 class DevicePlayer:
     def __init__(self, env: Environment) -> None:
-        self._succeeded, self._was_truncated = env.succeeded, env.was_truncated
+        def reset(tables: Any, level: Any) -> Any:
+            own = env.with_tables(tables)
+            state = own.reset(level)
+            return state, own.observe(state)
+
+        def step(tables: Any, state: Any, action: Any, before: Any) -> Any:
+            own = env.with_tables(tables)
+            state, reward, done = own.step(state, action)
+            ending = own.was_truncated(state), own.succeeded(state, before + reward)
+            return state, (own.observe(state), reward, done, *ending)
+
         self._tables = jax.device_put(env.tables())
-        self._reset = jax.jit(lambda tables, level: env.with_tables(tables).reset(level))
-        self._step = jax.jit(lambda tables, *given: env.with_tables(tables).step(*given))
-        self._observe = jax.jit(lambda tables, state: env.with_tables(tables).observe(state))
+        self._reset, self._step = jax.jit(reset), jax.jit(step)
 
     def reset(self, level: int) -> np.ndarray:
         check_level(level)
-        self._state, self._return = self._reset(self._tables, np.int32(level)), 0.0
+        self._state, self._seen = self._reset(self._tables, np.int32(level))
+        self._return = 0.0
         return self.observation()
 
     def step(self, action: int) -> HostStep:
-        self._state, reward, done = self._step(self._tables, self._state, np.int32(action))
+        given = np.int32(action), np.float32(self._return)
+        self._state, results = self._step(self._tables, self._state, *given)
+        self._seen, reward, done, cut, won = jax.tree.map(np.asarray, results)
         self._return += float(reward)
-        won = self._succeeded(self._state, self._return)
         success = None if won is None else bool(won)
-        cut = bool(done and self._was_truncated(self._state))
-        return HostStep(self.observation(), float(reward), bool(done), cut, success)
+        return HostStep(self.observation(), float(reward), bool(done), bool(done and cut), success)
 
     def observation(self) -> np.ndarray:
-        return np.array(self._observe(self._tables, self._state))
+        return np.array(self._seen)
 
     def close(self) -> None:
         pass
