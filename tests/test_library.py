@@ -123,7 +123,7 @@ def test_a_truncation_on_the_device_is_paid_its_last_value_and_is_reported(tmp_p
 def test_the_manuals_lines_for_stable_baselines3_run_on_200_levels():
     pytest.importorskip("stable_baselines3", reason="needs the extra `peers`")
     names = {}
-    exec(code_in("environments.md", "stable_baselines3").replace("600_000", "2048"), names)
+    exec(code_in("environments.md", "stable_baselines3").replace("1_000_000", "2048"), names)
     levels = [info["level"] for info in names["games"].step(np.zeros(32, int))[3]]
     assert names["model"].num_timesteps == 2048
     assert len(set(levels)) > 8 and max(levels) < 200
