@@ -14,7 +14,7 @@ import iape
 from iape.agents.agent import Agent
 from iape.envs.games.coinrun import enemy_pixels as trail
 from iape.envs.games.coinrun import pixels, sheets, world
-from iape.envs.games.common.fusion import apart
+from iape.envs.games.engine.fusion import apart
 from iape.envs.interface import MAX_LEVEL, Levels
 from iape.experiments.speed.counting import count_work
 

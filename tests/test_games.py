@@ -11,8 +11,8 @@ from helpers import pixel_tolerance, recordings
 
 import iape
 from iape.envs.games import GAMES
-from iape.envs.games.common import grid, views
-from iape.envs.games.common.mersenne import first_outputs
+from iape.envs.games.engine import grid, views
+from iape.envs.games.engine.mersenne import first_outputs
 from iape.envs.games.miner import rows
 from iape.envs.interface import MAX_LEVEL
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from iape.envs.games import GAMES
-from iape.envs.games.common.game import action_set
+from iape.envs.games.engine.game import action_set
 from iape.envs.interface import Facts, HostEnvironment, HostStep, Levels, Outcome, check_level
 from iape.errors import InputError, choose
 from iape.observations import ObservationSpec

@@ -11,8 +11,8 @@ from iape.envs.games.coinrun import world
 from iape.envs.games.coinrun.world import OBJECT_HALF_SIZE, Columns, Enemies, Level, Patrols
 from iape.envs.games.coinrun.world import PLAYER_HALF_HEIGHT as HALF_HEIGHT
 from iape.envs.games.coinrun.world import PLAYER_HALF_WIDTH as HALF_WIDTH
-from iape.envs.games.common.grid import push_of
-from iape.envs.games.common.motion import (
+from iape.envs.games.engine.grid import push_of
+from iape.envs.games.engine.motion import (
     MIN_PARTS,
     PROBE_SHARE,
     TOUCH_MARGIN,

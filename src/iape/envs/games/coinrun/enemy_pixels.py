@@ -11,8 +11,8 @@ from jax import Array
 from iape.envs.games.coinrun import world
 from iape.envs.games.coinrun.dynamics import Scene
 from iape.envs.games.coinrun.sheets import OBJECTS, PIXEL, SPRITE_ROWS, TEXELS, TILE, TOP_TEXELS
-from iape.envs.games.common.fusion import apart
-from iape.envs.games.common.painting import PIXELS, over, scale, texel_at
+from iape.envs.games.engine.fusion import apart
+from iape.envs.games.engine.painting import PIXELS, over, scale, texel_at
 
 ALL = np.arange(PIXELS)
 ANIMATION_STEPS = 5

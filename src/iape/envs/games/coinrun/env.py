@@ -10,8 +10,8 @@ from jax import Array
 
 from iape.envs.games.coinrun import dynamics, images, levels, pixels, tiles, world
 from iape.envs.games.coinrun.enemy_pixels import TRAIL_AGES
-from iape.envs.games.common import grid, views
-from iape.envs.games.common.game import Game, Mode
+from iape.envs.games.engine import grid, views
+from iape.envs.games.engine.game import Game, Mode
 
 
 class State(NamedTuple):

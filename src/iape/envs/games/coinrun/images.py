@@ -8,7 +8,7 @@ import numpy as np
 
 from iape.envs.games.coinrun import sheets
 from iape.envs.games.coinrun.world import SIZE, VIEW
-from iape.envs.games.common.images import PLATFORM_BACKGROUNDS, read
+from iape.envs.games.engine.images import PLATFORM_BACKGROUNDS, read
 
 PLAYERS = ("Beige", "Blue", "Green", "Pink", "Yellow")
 POSES = ("stand", "walk1", "walk2")

@@ -13,8 +13,8 @@ from iape.envs.games.coinrun.enemy_pixels import ALL, ANIMATION_STEPS, Screen
 from iape.envs.games.coinrun.images import FIRST_BLEEDING, Images, Tables
 from iape.envs.games.coinrun.sheets import OBJECTS, PIXEL, TEXELS, TILE, TILES
 from iape.envs.games.coinrun.world import SIZE, VIEW
-from iape.envs.games.common.fusion import apart
-from iape.envs.games.common.painting import PIXELS, over, texel_at, to_rgb
+from iape.envs.games.engine.fusion import apart
+from iape.envs.games.engine.painting import PIXELS, over, texel_at, to_rgb
 
 # How far each pixel's centre lies right of, or below, the player, in tiles.
 OFFSETS = ((np.arange(PIXELS) + 0.5) * VIEW / PIXELS - VIEW / 2).astype(np.float32)

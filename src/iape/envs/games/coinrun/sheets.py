@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array
 
 from iape.envs.games.coinrun.world import VIEW
-from iape.envs.games.common.fusion import apart
-from iape.envs.games.common.painting import PIXELS, TILE_BLEED, over
+from iape.envs.games.engine.fusion import apart
+from iape.envs.games.engine.painting import PIXELS, TILE_BLEED, over
 
 TEXELS = 128  # The side of every square image but the trail's.
 TILE = 3200

@@ -8,7 +8,7 @@ from jax import Array
 from iape.envs.games.coinrun import world
 from iape.envs.games.coinrun.dynamics import MAX_VX, MAX_VY, Player, Scene
 from iape.envs.games.coinrun.world import Look
-from iape.envs.games.common import views
+from iape.envs.games.engine import views
 
 # Lava and saws fill a tile and kill alike, so they share a plane. An enemy's plane holds the share
 # of each tile that it covers.

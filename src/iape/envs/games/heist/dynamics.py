@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from iape.envs.games.common import grid
-from iape.envs.games.common.motion import (
+from iape.envs.games.engine import grid
+from iape.envs.games.engine.motion import (
     MIN_PARTS,
     PROBE_SHARE,
     TOUCH_MARGIN,

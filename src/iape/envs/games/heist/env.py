@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.games.common import grid, images, views
-from iape.envs.games.common.board import Camera
-from iape.envs.games.common.game import Game, Mode
+from iape.envs.games.engine import grid, images, views
+from iape.envs.games.engine.board import Camera
+from iape.envs.games.engine.game import Game, Mode
 from iape.envs.games.heist import dynamics, levels, pixels
 from iape.envs.games.heist.dynamics import MAX_SPEED, State
 

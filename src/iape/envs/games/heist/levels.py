@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.games.common import grid
-from iape.envs.games.common.carving import NEVER, carve
-from iape.envs.games.common.game import Mode
-from iape.envs.games.common.images import TOP_DOWN_BACKGROUNDS
-from iape.envs.games.common.mersenne import Dice, first_outputs
+from iape.envs.games.engine import grid
+from iape.envs.games.engine.carving import NEVER, carve
+from iape.envs.games.engine.game import Mode
+from iape.envs.games.engine.images import TOP_DOWN_BACKGROUNDS
+from iape.envs.games.engine.mersenne import Dice, first_outputs
 
 COLOURS = 3
 MIN_ROOMS = 3

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.games.common import grid, images
-from iape.envs.games.common.board import Backdrop, Camera, TileLayer
-from iape.envs.games.common.painting import PIXELS, TILE_BLEED, look_up, over, texel_at, to_rgb
+from iape.envs.games.engine import grid, images
+from iape.envs.games.engine.board import Backdrop, Camera, TileLayer
+from iape.envs.games.engine.painting import PIXELS, TILE_BLEED, look_up, over, texel_at, to_rgb
 from iape.envs.games.heist import dynamics
 from iape.envs.games.heist.dynamics import DOOR_HALF, GEM_HALVES, KEY_HALVES, PLAYER_HALF, State
 from iape.envs.games.heist.levels import COLOURS

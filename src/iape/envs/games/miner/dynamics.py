@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.games.common import grid
+from iape.envs.games.engine import grid
 from iape.envs.games.miner import rows
 from iape.envs.games.miner.levels import Ground, Level
 from iape.envs.games.miner.rows import Row, any_set, moved_left, moved_right

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.games.common import grid, images, views
-from iape.envs.games.common.board import Backdrop, Camera, TileLayer
-from iape.envs.games.common.game import Game, Mode
-from iape.envs.games.common.painting import to_rgb
+from iape.envs.games.engine import grid, images, views
+from iape.envs.games.engine.board import Backdrop, Camera, TileLayer
+from iape.envs.games.engine.game import Game, Mode
+from iape.envs.games.engine.painting import to_rgb
 from iape.envs.games.miner import dynamics, levels, rows
 from iape.envs.games.miner.dynamics import State
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.games.common import grid
+from iape.envs.games.engine import grid
 
 
 def pack(flags: Array) -> Array:

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.games.common import images as assets
-from iape.envs.games.common import views
-from iape.envs.games.common.painting import PIXELS
+from iape.envs.games.engine import images as assets
+from iape.envs.games.engine import views
+from iape.envs.games.engine.painting import PIXELS
 from iape.envs.interface import Environment, Facts, check_action, check_level
 from iape.errors import InputError, choose
 from iape.observations import ObservationSpec

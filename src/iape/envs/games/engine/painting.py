@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.games.common.fusion import apart
+from iape.envs.games.engine.fusion import apart
 
 PIXELS = 64
 TILE_BLEED = 0.02  # A tile is drawn this much larger on each side.

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.games.common.fusion import apart
-from iape.envs.games.common.painting import PIXELS, TILE_BLEED, over
+from iape.envs.games.engine.fusion import apart
+from iape.envs.games.engine.painting import PIXELS, TILE_BLEED, over
 
 FRACTION_BITS = 16  # The engine steps through an image in fixed point.
 ONE = 1 << FRACTION_BITS
