@@ -11,7 +11,7 @@ from helpers import pixel_tolerance, recordings
 
 import iape
 from iape.envs.games import GAMES
-from iape.envs.games.engine import grid, views
+from iape.envs.games.engine import grid, mersenne, views
 from iape.envs.games.engine.mersenne import first_outputs
 from iape.envs.games.miner import rows
 from iape.envs.interface import MAX_LEVEL
@@ -142,10 +142,22 @@ def test_fresh_levels_side_by_side_with_envpool(procgen, name, mode):
     assert np.mean(errors) <= pixel_tolerance()
 
 
-@pytest.mark.parametrize("count", [70, 227, 228, 492, 623])
+@pytest.mark.parametrize("count", [70, 227, 228, 623, 3840])
 def test_the_twister_is_numpys(count):
     expected = np.random.RandomState(MAX_LEVEL).randint(2**32, size=count, dtype=np.uint32)
     assert (jax.jit(first_outputs, static_argnums=1)(np.int32(MAX_LEVEL), count) == expected).all()
+
+
+def test_the_twister_runs_on_from_where_a_level_left_it():
+    def step(twister, used):
+        words = twister.upcoming(9)
+        return twister.after(words, used), mersenne.temper(words)
+
+    used = np.random.default_rng(0).integers(10, size=400)
+    start = mersenne.running_on(mersenne.first_words(np.int32(5), 700), 650)
+    found = np.asarray(jax.lax.scan(step, start, used)[1])[np.arange(9) < used[:, None]]
+    expected = np.random.RandomState(5).randint(2**32, size=650 + used.sum(), dtype=np.uint32)
+    assert (found == expected[650:]).all()
 
 
 def test_a_level_that_needs_more_outputs_than_its_game_allows_cannot_be_played_unnoticed():
@@ -155,8 +167,6 @@ def test_a_level_that_needs_more_outputs_than_its_game_allows_cannot_be_played_u
     rewards = jax.jit(jax.vmap(lambda level: env.step(env.reset(level), 4)[1]))(expected["level"])
     assert np.isnan(rewards).any()
     assert (np.isnan(rewards) == (expected["outputs"] > bound)).all()
-    with pytest.raises(ValueError, match="second round"):
-        first_outputs(np.int32(0), 624)
 
 
 @each_game

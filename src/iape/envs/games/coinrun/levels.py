@@ -9,7 +9,8 @@ from jax import Array
 
 from iape.envs.games.coinrun import world
 from iape.envs.games.coinrun.world import NONE, SIZE, Columns, Enemies, Level, Look, Patrols
-from iape.envs.games.engine.mersenne import Dice, first_outputs
+from iape.envs.games.engine.dice import Dice
+from iape.envs.games.engine.mersenne import first_outputs
 
 OUTPUTS = 128  # A level makes at most 124 picks.
 FIRST_COLUMN = 5

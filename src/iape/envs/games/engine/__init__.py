@@ -1,1 +1,1 @@
-"""What the games share."""
+"""What the games share: the generator, bodies, moving, drawing and what the agent sees."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.games.engine.mersenne import Dice
+from iape.envs.games.engine.dice import Dice
 
 NEVER = 2**30  # In place of a wall's turn.
 

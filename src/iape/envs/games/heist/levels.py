@@ -13,9 +13,10 @@ from jax import Array
 
 from iape.envs.games.engine import grid
 from iape.envs.games.engine.carving import NEVER, carve
+from iape.envs.games.engine.dice import Dice
 from iape.envs.games.engine.game import Mode
 from iape.envs.games.engine.images import TOP_DOWN_BACKGROUNDS
-from iape.envs.games.engine.mersenne import Dice, first_outputs
+from iape.envs.games.engine.mersenne import first_outputs
 
 COLOURS = 3
 MIN_ROOMS = 3

@@ -9,9 +9,10 @@ from jax import Array
 
 from iape.envs.games.engine import grid
 from iape.envs.games.engine.carving import NEVER, carve
+from iape.envs.games.engine.dice import Dice, first_true
 from iape.envs.games.engine.game import Mode
 from iape.envs.games.engine.images import TOP_DOWN_BACKGROUNDS
-from iape.envs.games.engine.mersenne import Dice, first_outputs, first_true
+from iape.envs.games.engine.mersenne import first_outputs
 
 MIN_ROOMS = 2
 

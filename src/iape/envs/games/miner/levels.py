@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from iape.envs.games.engine.dice import Dice, first_true, modulo
 from iape.envs.games.engine.game import Mode
 from iape.envs.games.engine.images import PLATFORM_BACKGROUNDS
-from iape.envs.games.engine.mersenne import Dice, first_outputs, first_true, modulo
+from iape.envs.games.engine.mersenne import first_outputs
 from iape.envs.games.miner import rows
 
 STONES_BY_SIDE = {10: (3, 20), 20: (12, 80), 35: (36, 245)}  # Diamonds, and boulders.
