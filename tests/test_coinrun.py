@@ -15,6 +15,7 @@ from iape.agents.agent import Agent
 from iape.envs.games.coinrun import enemy_pixels as trail
 from iape.envs.games.coinrun import pixels, sheets, world
 from iape.envs.games.engine.fusion import apart
+from iape.envs.games.engine.motion import parts_of
 from iape.envs.interface import MAX_LEVEL, Levels
 from iape.experiments.speed.counting import count_work
 
@@ -307,3 +308,10 @@ def test_a_default_agent_still_plays_the_game_as_iape_0_1_made_it():
     assert action == agent.act(agent.start(), found[0], None)[1]
     with pytest.raises(iape.InputError, match="make the game with observation='centred'"):
         agent.act(agent.start(), tiles[0, :-1], None)
+
+
+def test_a_step_takes_no_root_since_a_device_may_round_it_either_way():
+    env = iape.envs.make("coinrun")
+    assert "sqrt" not in str(jax.make_jaxpr(env.step)(jax.eval_shape(env.reset, 0), 0))
+    speeds = np.float32([0, np.nextafter(np.float32(1.25), 0), 1.25, 1.5])
+    assert [parts_of(0.0, speed, 6) for speed in speeds] == [4, 4, 5, 6]

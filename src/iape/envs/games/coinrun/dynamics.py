@@ -19,6 +19,7 @@ from iape.envs.games.engine.motion import (
     Body,
     Surroundings,
     move_in_parts,
+    parts_of,
     spans,
 )
 
@@ -146,8 +147,7 @@ def _move_player(player: Player, nearby: Nearby, ax: Array, ay: Array) -> Player
         y, vy = jnp.where(caught, perch, body.y), jnp.where(caught, 0.0, body.vy)
         return body._replace(y=y, vy=vy), caught
 
-    speed = jnp.sqrt(player.vx**2 + player.vy**2)
-    parts = jnp.maximum(MIN_PARTS, jnp.floor(MIN_PARTS * speed)).astype(jnp.int32)
+    parts = parts_of(player.vx, player.vy, MAX_PARTS)
     around = Surroundings(HALF_WIDTH, HALF_HEIGHT, in_wall, meet_crates)
     body, caught = move_in_parts(Body(*player[:4]), (ax, ay), around, parts, MAX_PARTS)
     return player._replace(**body._asdict(), on_crate=caught)
