@@ -18,3 +18,30 @@ def apart(function: Callable[[], Any]) -> Any:
         return lax.cond(lax.optimization_barrier(True), function, zeros)
 
     return lax.platform_dependent(cpu=in_branch, default=function)
+
+
+def rounded(product: jax.Array) -> jax.Array:
+    """Keeps a product from being fused with a sum, where the last bit decides something."""
+    return jnp.where(product == 0, 0.0, product)
+
+
+def in_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that treats each entry of its arrays' last axis alike, and closes over none.
+
+    Under vmap, the batch joins that axis. A CPU vectorises only the last axis, if it is long.
+    """
+    wrapped = jax.custom_batching.custom_vmap(function)
+
+    @wrapped.def_vmap
+    def merged(size: int, batched: Any, *arguments: Any) -> Any:
+        def join(array: jax.Array, has_batch: bool) -> jax.Array:
+            array = array if has_batch else jnp.broadcast_to(array, (size, *array.shape))
+            return jnp.moveaxis(array, 0, -2).reshape(*array.shape[1:-1], -1)
+
+        def split(array: jax.Array) -> jax.Array:
+            return jnp.moveaxis(array.reshape(*array.shape[:-1], size, -1), -2, 0)
+
+        results = wrapped(*jax.tree.map(join, list(arguments), batched))
+        return jax.tree.map(split, results), jax.tree.map(lambda _: True, results)
+
+    return wrapped

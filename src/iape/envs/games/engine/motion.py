@@ -28,7 +28,7 @@ class Surroundings(NamedTuple):
     half_height: Any
     in_wall: Callable[[Array, Array], Array]  # Whether a probe is, with the centre at x and y.
     # After a move by dx and dy: the body as objects leave it, and whether one stopped it.
-    meet: Callable[[Body, Array, Array], tuple[Body, Array]] | None = None
+    meet: Callable[[Body, Array, Array], tuple[Body, Any]] | None = None
     in_mirror: Callable[[Array, Array], Array] | None = None  # Likewise, for what reflects it.
     sticky: bool = False  # Whether a wall takes its whole velocity.
 
