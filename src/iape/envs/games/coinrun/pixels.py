@@ -13,6 +13,7 @@ from iape.envs.games.coinrun.enemy_pixels import ALL, ANIMATION_STEPS, Screen
 from iape.envs.games.coinrun.images import FIRST_BLEEDING, Images, Tables
 from iape.envs.games.coinrun.sheets import OBJECTS, PIXEL, TEXELS, TILE, TILES
 from iape.envs.games.coinrun.world import SIZE, VIEW
+from iape.envs.games.engine.brush import velocity_squares
 from iape.envs.games.engine.fusion import apart
 from iape.envs.games.engine.painting import PIXELS, over, texel_at, to_rgb
 
@@ -23,7 +24,6 @@ SAW, FIRST_CRATE = 1, 2  # The kinds of object.
 PLAYER_STRETCH = 1.7415
 PLAYER_COLUMNS = slice(30, 34)
 PLAYER_TEXELS = np.array([25, 51, 77, 102])  # These fall on texel boundaries, so they are fixed.
-VELOCITY_SQUARE = 12.8
 
 
 def render(
@@ -37,7 +37,8 @@ def render(
     canvas = enemy_pixels.draw_trails(canvas, images.trail, game, trails, screen)
     canvas = _draw_player(canvas, images, game)
     canvas = enemy_pixels.draw_enemies(canvas, tables.enemies, game, screen)
-    return to_rgb(_draw_velocity(canvas, game) if paint_vel_info else canvas)
+    shares = game.player.vx / MAX_VX, game.player.vy / MAX_VY
+    return to_rgb(velocity_squares(canvas, shares) if paint_vel_info else canvas)
 
 
 def _screen(game: Scene) -> Screen:
@@ -135,11 +136,3 @@ def _draw_player(canvas: Array, images: Images, game: Scene) -> Array:
     sprite = jnp.asarray(sprites)[player.facing_left * 1, game.level.look.player_theme, pose]
     patch = (slice(rows[0], rows[-1] + 1), PLAYER_COLUMNS)
     return canvas.at[patch].set(over(sprite, canvas[patch]))
-
-
-def _draw_velocity(canvas: Array, game: Scene) -> Array:
-    squares = (ALL + 0.5) // VELOCITY_SQUARE
-    for square, share in enumerate((game.player.vx / MAX_VX, game.player.vy / MAX_VY)):
-        grey = (255 * (0.5 + share / 2)).astype(jnp.uint32) * 0x010101
-        canvas = jnp.where((squares == 0)[:, None] & (squares == square), grey, canvas)
-    return canvas
