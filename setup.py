@@ -9,5 +9,9 @@ setup(
         *(f"iape.experiments.{name}" for name in find_packages("experiments")),
     ],
     package_dir={"": "src", "iape.experiments": "experiments"},
-    package_data={"iape": ["py.typed"], "iape.experiments.speed": ["recordings/*/*.npz"]},
+    package_data={
+        "iape": ["py.typed"],
+        "iape.envs.games": ["*.npz"],
+        "iape.experiments.speed": ["recordings/*/*.npz"],
+    },
 )

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 import iape
 from iape.analysis import measurements, statistics
+from iape.envs.games.blind import blind_return
 from iape.reporting import comparison, tables
 from iape.reporting.groups import make_groups
 from iape.reporting.records import read_records
@@ -343,7 +344,11 @@ def test_a_linked_run_is_read_and_a_broken_link_is_named(tmp_path, quickly):
 def test_validation_and_blind_play_have_their_own_names(tmp_path, quickly):
     write_run(tmp_path, ((8, 1), (4, 1)), method="base", env="heist", validation_levels=2)
     assert table(tmp_path)["base"]["validation_return"] == "6"
-    assert "blind policy gets 4.72" in (tmp_path / "report/report.md").read_text()
+    blind = blind_return("heist", "easy", 2_000_000_000 + np.arange(2))
+    assert (
+        f"blind policy gets {blind:.2f} on the test levels"
+        in (tmp_path / "report/report.md").read_text()
+    )
     (row,) = read_csv(tmp_path / "report/runs.csv")
     assert [row[name] for name in ("validation_return", "test_return", "env.window")] == [
         "6.0",

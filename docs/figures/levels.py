@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iape.envs.registry import facts_of
+from iape.envs.games.blind import STORED_LEVELS, blind_return
 from iape.reporting.figures import METHOD_COLOURS, draw_blind, panels
 from iape.storage.files import read_csv
 
@@ -42,7 +42,7 @@ for panel, column, name in (
     panel.set(xscale="log", xlabel="Number of training levels", ylabel=name)
     panel.set_xticks(COUNTS, map(str, COUNTS))
     panel.minorticks_off()
-draw_blind(tests, facts_of("maze", "easy").blind_return)
+draw_blind(tests, blind_return("maze", "easy", STORED_LEVELS.numbers()))
 figure.legend(
     *tests.get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
 )

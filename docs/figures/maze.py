@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iape.envs.registry import facts_of
+from iape.envs.games.blind import STORED_LEVELS, blind_return
 from iape.reporting.figures import BLIND_STYLE, BLUE, SPLIT_NAMES, VERMILION, panels
 from iape.storage.files import read_csv
 
@@ -31,7 +31,7 @@ for split, colour, mark, shift in (("test", VERMILION, "s", -0.12), ("train", BL
     )
     places, bars = np.arange(len(rows)) + shift, (means - lows, highs - means)
     panel.errorbar(means, places, xerr=bars, fmt=mark, color=colour, label=SPLIT_NAMES[split])
-panel.axvline(facts_of("maze", "easy").blind_return, **BLIND_STYLE)
+panel.axvline(blind_return("maze", "easy", STORED_LEVELS.numbers()), **BLIND_STYLE)
 panel.set_yticks(range(len(rows)), [NAMES.get(row["method"], row["method"]) for row in rows])
 panel.set(
     title="Easy Maze, 200 training levels, 5 seeds", xlabel="Mean return, with its 95% interval"

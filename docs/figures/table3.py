@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from iape.envs.registry import facts_of
+from iape.envs.games.blind import STORED_LEVELS, blind_return
 from iape.reporting.figures import METHOD_COLOURS, SPLIT_NAMES, draw_blind, label_steps, panels
 from iape.storage.files import read_json
 from iape.storage.logs import read_rows
@@ -22,6 +22,6 @@ for panel, (name, title) in zip(axes, (shown | {"clipped_share": "Clipped"}).ite
 axes[0].set(ylabel="Mean return", ylim=(4.5, 9))
 axes[1].set(ylim=(4.5, 9))
 axes[2].set(ylabel="Share of the importance weights", ylim=(0, 1))
-draw_blind(axes[1], facts_of("coinrun", "easy").blind_return)
+draw_blind(axes[1], blind_return("coinrun", "easy", STORED_LEVELS.numbers()))
 axes[1].legend(frameon=False, loc="lower right")
 figure.savefig(Path(__file__).with_suffix(".png"), dpi=110)

@@ -5,12 +5,18 @@ from typing import Any
 import numpy as np
 
 from iape.envs.games import GAMES
+from iape.envs.registry import facts_of
 
 MOST_CLIPPED = 0.8
 
 
 def about_episodes(
-    env: str, split: str, lengths: np.ndarray, truncated: np.ndarray, max_steps: int
+    env: str,
+    split: str,
+    returns: np.ndarray,
+    lengths: np.ndarray,
+    truncated: np.ndarray,
+    max_steps: int,
 ) -> list[str]:
     notes, total = [], len(lengths)
     if cut := np.sum((truncated == 1) & (lengths >= max_steps)):
@@ -18,9 +24,16 @@ def about_episodes(
             f"{cut} of the {total} {split} episodes were cut off at --max-episode-steps "
             f"{max_steps}, so their returns are incomplete"
         )
-    # In our own games, an episode that short was won.
+    # In our own games, an episode that short is the level's doing.
     if 0 < (instant := np.sum(lengths == 1)) < total and env not in GAMES:
         notes.append(f"{instant} of the {total} {split} episodes ended on their first step")
+    if facts_of(env, "easy").game == "jumper" and (
+        doomed := np.sum((lengths == 1) & (returns == 0))
+    ):
+        notes.append(
+            f"{doomed} of the {total} {split} episodes began on a spike, which kills at once, "
+            "as in Procgen"
+        )
     return notes
 
 

@@ -34,7 +34,6 @@ class Facts(NamedTuple):
     """What is known of a game in one mode, without playing it."""
 
     game: str | None = None  # The same for our game and for Procgen's.
-    blind_return: float | None = None  # Of the best known policy that sees nothing.
     score_range: tuple[float, float] | None = None
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import gymnasium
 
 from iape.envs.games import GAMES
+from iape.envs.games.blind import blind_return
 from iape.envs.gymnax import Gymnax
 from iape.envs.host.gym import Gym
-from iape.envs.host.procgen import TITLES, Procgen
+from iape.envs.host.procgen import Procgen
 from iape.envs.interface import AnyEnvironment, Facts
 from iape.envs.tabular import Bandit
 from iape.errors import InputError, choose
@@ -64,8 +65,8 @@ class Environments(Kind):
         family = SYNONYMS.get(family.lower(), family.lower())
         if family in FAMILIES and member:
             return f"{family}:{FAMILIES[family].canonical_member(member)}"
-        if not member and family in TITLES and family not in self.table:
-            raise InputError(f"--env {typed!r} is unknown: did you mean procgen:{family}?")
+        if family == "all" and not member:
+            raise InputError("--env all is several games: the command `study` takes it")
         if not member and not family.endswith(".py"):
             return choose("--env", typed, (*self.table, *FORMS))
         return super().canonical_name(typed)
@@ -107,3 +108,8 @@ def facts_of(name: str, mode: str) -> Facts:
     """Runs no code of a user's."""
     entry = ENV.built_in(name)
     return entry.facts(mode) if entry else Facts()
+
+
+def blind_return_of(name: str, mode: str, levels: Any) -> float | None:
+    """What the best known policy that sees nothing gets on those levels, if one is known."""
+    return blind_return(facts_of(name, mode).game, mode, levels)

@@ -24,7 +24,7 @@ METHOD_COLOURS = {
 }
 SPLIT_NAMES = {"train": "Training levels", "validation": "Validation levels", "test": "Test levels"}
 BLIND_STYLE: dict[str, Any] = {
-    "label": "Blind play",
+    "label": "Blind play, on test levels",
     "color": GREY,
     "linestyle": (0, (6, 3)),
     "linewidth": 1,

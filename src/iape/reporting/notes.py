@@ -13,8 +13,8 @@ from iape.reporting.tables import Table, markdown_text
 DEFINITIONS = {
     "new_layout_return": "A new layout is a test level whose tiles and objects match those of no "
     "listed training level. `infinite` may have met it all the same.",
-    "train_time_to_reward": "Time to reward is in steps against the reference of the same seed, on "
-    "the levels that both solve. Positive is slower.",
+    "train_time_to_reward": "Time to reward is the steps until a level is completed, against the "
+    "reference of the same seed, on the levels that both complete. Positive is slower.",
     "train_kl": "KL is from the time-averaged policy of `infinite` of the same seed, in nats. Its "
     "spread is the interquartile range over levels.",
 }
@@ -68,7 +68,10 @@ def over_games_notes(left_out: Mapping[str, list[str]]) -> list[str]:
 def _about_blind_play(blind_return: float | None) -> list[str]:
     if blind_return is None:
         return []
-    return [f"The best known blind policy gets {blind_return}: judge each return by that."]
+    return [
+        f"The best known blind policy gets {blind_return:.2f} on the test levels: "
+        "judge each test return by that."
+    ]
 
 
 def _about_references(table: Table, baseline: str) -> list[str]:

@@ -92,7 +92,7 @@ def _read(path: Path, name: str) -> Record | None:
     notes += caveats.about_successes(flags)
     for split, own in played.items():
         notes += caveats.about_episodes(
-            settings.env, split, own.lengths, own.truncated, settings.max_episode_steps
+            settings.env, split, own.returns, own.lengths, own.truncated, settings.max_episode_steps
         )
         if not np.isnan(flags).all():
             played[split] = own._replace(successes=np.nan_to_num(own.successes))

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from iape.config.fields import flattened
 from iape.config.presets import METHODS
 from iape.config.settings import SPLIT_WORDS
-from iape.envs.registry import ENV, facts_of
+from iape.envs.interface import Levels
+from iape.envs.registry import ENV, blind_return_of
 from iape.errors import choose
 from iape.parts.typed import flag
 from iape.reporting import comparison, figures, study_figures, tables
@@ -113,7 +114,9 @@ class Report:
                 caption = markdown_text(f"The return against {flag(name)}, with 95% intervals.")
                 self._add_figure(safe_name(f"sweep-{flag(name)[2:]}{ending}"), caption, figure)
         groups = chosen(sweeps) or groups  # The rest would only crowd the figures.
-        curves = study_figures.learning_curves(groups, self._styles, blind)
+        first, *others = {run.settings.curve_levels for g in groups for run in g.records.values()}
+        on_curves = None if others else _blind(condition, first)
+        curves = study_figures.learning_curves(groups, self._styles, on_curves)
         self._add_figure(f"curves{ending}", CURVES, curves)
         for number, split in ((5, "train"), (6, "test")):
             figure = study_figures.distributions(groups, self._styles, split, self._baseline)
@@ -176,8 +179,10 @@ def _run_row(group: Group, record: Record) -> dict[str, Any]:
     }
 
 
-def _blind(condition: Condition) -> float | None:
-    return facts_of(condition.env, condition.mode).blind_return
+def _blind(condition: Condition, first: int | None = None) -> float | None:
+    """On the test levels, or on the first of them."""
+    levels = Levels(condition.test_start, condition.test_levels).numbers()[:first]
+    return blind_return_of(condition.env, condition.mode, levels)
 
 
 def _game(condition: Condition) -> str:

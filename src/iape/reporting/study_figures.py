@@ -68,7 +68,7 @@ def learning_curves(groups: list[Group], styles: Styles, blind_return: float | N
             elif steps and not np.isnan(lows[-1]):
                 beside = steps[-1] * (1.02 + 0.15 * place / len(groups))
                 _with_bars(panel, [beside], estimates[-1:], style)
-        draw_blind(panel, blind_return)
+        draw_blind(panel, blind_return if split == "test" else None)
         label_steps(panel)
         panel.set(title=SPLIT_NAMES[split], ylabel="Mean return")
     return _with_legend(figure, groups, styles, blind_return)
@@ -151,7 +151,7 @@ def return_against(
         panel.set_xticks(range(len(values)), ticks, parse_math=False)
         panel.set_xlabel(flag(name), parse_math=False)
         panel.set(title=SPLIT_NAMES[split], ylabel="Mean return")
-        draw_blind(panel, blind_return)
+        draw_blind(panel, blind_return if split == "test" else None)
     return _with_legend(figure, [_unswept(line, name) for line in lines], styles, blind_return)
 
 

@@ -11,7 +11,7 @@ from iape.config.fields import VALIDATION_START
 from iape.config.settings import SPLIT_WORDS, Settings
 from iape.ensemble import Policy
 from iape.envs.interface import Environment, HostEnvironment, Levels
-from iape.envs.registry import facts_of
+from iape.envs.registry import blind_return_of, facts_of
 from iape.networks import Network
 from iape.parts.typed import decimals_for
 from iape.storage.format import Config
@@ -78,10 +78,18 @@ def score(
         tables[EPISODES] += _episode_rows(split, job, episodes)
         tables[POLICIES] += _policy_rows(split, splits[split], episodes)
         notes += caveats.about_episodes(
-            settings.env, split, episodes.lengths, episodes.truncated, settings.max_episode_steps
+            settings.env,
+            split,
+            episodes.returns,
+            episodes.lengths,
+            episodes.truncated,
+            settings.max_episode_steps,
         )
     if "train" in splits and "test" in splits:
         summary["gap"] = summary["train"]["mean_return"] - summary["test"]["mean_return"]
+    judged = splits.get("test", splits.get("chosen"))
+    blind = None if judged is None else blind_return_of(settings.env, settings.mode, judged)
+    summary |= {} if blind is None else {"blind_return": blind}
     _mark_new_layouts(tables[EPISODES], evaluator.env, settings, splits)
     if settings.evaluate_heads and settings.heads > 1:
         tables[HEADS] = _head_rows(evaluator, variables, settings, splits)
@@ -127,9 +135,11 @@ def describe(summary: dict[str, Any]) -> str:
     ]
     if "gap" in summary:
         lines.append(f"{'gap':<{width}}        {summary['gap']:{form}}")
-    if (blind := facts_of(summary["env"], summary["mode"]).blind_return) is not None:
+    if (blind := summary.get("blind_return")) is not None:
+        levels = "test" if "test" in summary else "chosen"
         lines.append(
-            f"{'blind':<{width}} return {blind:7.2f}  (the best known policy that sees nothing)"
+            f"{'blind':<{width}} return {blind:7.2f}  "
+            f"(the best known policy that sees nothing, on the {levels} levels)"
         )
     lines += [
         f"probe of the {row['split']} level: {row['beliefs']:.1%} from the belief, "

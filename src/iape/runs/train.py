@@ -8,7 +8,7 @@ from typing import Any
 from iape.analysis.caveats import about_clipping
 from iape.config.fields import ONLY_RECORDED
 from iape.config.settings import Settings
-from iape.envs.registry import facts_of
+from iape.envs.registry import blind_return_of
 from iape.reporting.figures import draw_run_curve
 from iape.runs import folder, scoring
 from iape.runs.chunks import Callback, Chunks, train_in_chunks
@@ -112,7 +112,8 @@ def _write_up(
         logs.drop_rows_after(path, settings.total_steps)
     if scores or not (path / CURVE).exists():
         with writing(path / CURVE):
-            blind = facts_of(settings.env, settings.mode).blind_return
+            levels = settings.test_range.numbers()[: settings.curve_levels]
+            blind = blind_return_of(settings.env, settings.mode, levels)
             draw_run_curve(logs.read_rows(path), path / CURVE, blind)
     if scores:
         results.write(path, *scores, keeps_others)

@@ -13,6 +13,8 @@ from iape.envs.games.coinrun.enemy_pixels import TRAIL_AGES
 from iape.envs.games.engine import grid, views
 from iape.envs.games.engine.game import Game, Mode
 
+JUMP_RIGHT = {8: 1}
+
 
 class State(NamedTuple):
     game: dynamics.Scene
@@ -20,10 +22,9 @@ class State(NamedTuple):
 
 
 class CoinRun(Game):
-    # The blind policy always jumps right.
     modes: ClassVar = {
-        "easy": Mode(world.SIZE, world.VIEW, levels.OUTPUTS, 7.06, (5, 10)),
-        "hard": Mode(world.SIZE, world.VIEW, levels.OUTPUTS, 6.46, (5, 10)),
+        "easy": Mode(world.SIZE, world.VIEW, levels.OUTPUTS, JUMP_RIGHT, (5, 10)),
+        "hard": Mode(world.SIZE, world.VIEW, levels.OUTPUTS, JUMP_RIGHT, (5, 10)),
     }
     observations = ("tiles", "centred", "pixels")
     distinct_actions = grid.PUSHES
@@ -44,8 +45,8 @@ class CoinRun(Game):
             return State(game, None), reward, done
         return State(game, jnp.concatenate([game.enemies.x[None], state.trails[:-1]])), reward, done
 
-    def outputs_used(self, state: State) -> int:
-        return levels.OUTPUTS  # No pick is ever made again, so this bound is certain.
+    def is_wrong(self, state: State) -> bool:
+        return False  # No pick is ever made again, so its bound on outputs is certain.
 
     def tiles(self, state: State) -> tuple[Array, Array]:
         view = tiles.centred if self.observation == "centred" else tiles.on_grid

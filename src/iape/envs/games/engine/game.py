@@ -3,10 +3,12 @@
 import copy
 import functools
 import hashlib
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -26,12 +28,23 @@ MIN_WINDOW = 3
 FINGERPRINTED_AT_ONCE = 256
 
 
-class Mode(NamedTuple):
-    side: int  # Of the world, in tiles.
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A game with more to say of its modes adds fields."""
+
+    side: int  # The world's width, in tiles.
     view: int  # Tiles across the picture. If it is less than the side, the camera follows.
     outputs: int  # The most outputs of the Twister that a level uses.
-    blind_return: float
+    blind_policy: Mapping[int, float]  # The best known: the odds of each of Procgen's actions.
     score_range: tuple[float, float] | None = None  # From openai/train-procgen (MIT).
+    _: KW_ONLY
+    height: int | None = None  # If the world is not square.
+    time_limit: int = 1000
+    step_outputs: int = 0  # The most that a step uses, if any of them affects play.
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.side, self.height or self.side
 
 
 class Game(Environment):
@@ -41,7 +54,7 @@ class Game(Environment):
     observations: ClassVar[tuple[str, ...]] = ("tiles", "pixels")
     distinct_actions: ClassVar[tuple[int, ...]]
     plane_colours: ClassVar[Mapping[str, tuple[int, int, int]]]
-    option_defaults: ClassVar[Mapping[str, Any]]  # The window.
+    option_defaults: ClassVar[Mapping[str, Any]]  # The window, if it has one.
     # How that preset sees and plays the game, unless the agent sees pixels.
     quick: ClassVar[Mapping[str, Any]] = {"env_options": {"actions": "distinct"}}
     setting_names: ClassVar[dict[str, str]] = {
@@ -59,17 +72,17 @@ class Game(Environment):
         window: int | None = None,
         actions: str = "all",
     ) -> None:
-        name, usual_window = type(self).__name__.lower(), self.option_defaults["window"]
+        name, usual_window = type(self).__name__.lower(), self.option_defaults.get("window")
         self.mode_name = choose(f"for {name}, --mode", mode, self.modes)
         self.mode = self.modes[self.mode_name]
         self.observation = choose(f"for {name}, --observation", observation, self.observations)
         self.look, self.paint_vel_info = look, paint_vel_info
-        self.window = usual_window if window is None else window
+        self.window: Any = usual_window if window is None else window
         self._actions = action_set(name, actions, self.distinct_actions)
-        self.num_actions, self.num_places = len(self._actions), self.mode.side**2
+        self.num_actions, self.num_places = len(self._actions), math.prod(self.mode.size)
         self._images, self._painter, self._backgrounds = images, None, None
         widest = 2 * self.mode.side - 1
-        if self.window not in range(MIN_WINDOW, widest + 1, 2):
+        if usual_window and self.window not in range(MIN_WINDOW, widest + 1, 2):
             raise InputError(
                 f"--env.window {window} must be an odd number from {MIN_WINDOW} to {widest} "
                 f"for {name} in {self.mode_name} mode"
@@ -108,16 +121,16 @@ class Game(Environment):
         """Procgen's picture."""
 
     @abstractmethod
-    def layout(self, state: Any) -> Any:
-        """Arrays that are equal for start states that are the same to play."""
-
-    @abstractmethod
     def player_tile(self, state: Any) -> tuple[Array, Array]:
         """Its x and y."""
 
-    def outputs_used(self, state: Any) -> Array | int:
-        """How many outputs of the Twister the level took."""
-        return state.level.outputs
+    def layout(self, state: Any) -> Any:
+        """Arrays that are equal for start states that are the same to play, if it has any."""
+        return None
+
+    def is_wrong(self, state: Any) -> Array | bool:
+        """Whether the episode has passed a bound of ours, and so is not Procgen's."""
+        return state.level.outputs > self.mode.outputs
 
     @staticmethod
     def as_quick_sees(observation: Array) -> Array:
@@ -127,7 +140,13 @@ class Game(Environment):
     @classmethod
     def facts(cls, mode: str) -> Facts:
         name, known = cls.__name__.lower(), cls.modes.get(mode)
-        return Facts(name, known.blind_return, known.score_range) if known else Facts(name)
+        return Facts(name, known.score_range if known else None)
+
+    @property
+    def blind_policy(self) -> np.ndarray:
+        """The best known policy that sees nothing: the chance of each of Procgen's 15 actions."""
+        odds = np.array([self.mode.blind_policy.get(action, 0) for action in range(NUM_ACTIONS)])
+        return odds / odds.sum()
 
     def reset(self, level: Any) -> Any:
         check_level(level)
@@ -138,8 +157,8 @@ class Game(Environment):
         if self.num_actions < NUM_ACTIONS:
             action = jnp.asarray(self._actions)[action]
         state, reward, done = self.advance(state, jnp.asarray(action, jnp.int32))
-        # Compiled code cannot raise. A level past the bound is wrong, and NaN stops the run.
-        return state, jnp.where(self.outputs_used(state) > self.mode.outputs, jnp.nan, reward), done
+        # Compiled code cannot raise. NaN stops the run.
+        return state, jnp.where(self.is_wrong(state), jnp.nan, reward), done
 
     def observe(self, state: Any) -> Array:
         if self._painter is not None:
@@ -174,7 +193,9 @@ class Game(Environment):
         """Its left, top, width and height in the planes, in tiles."""
         return self.window // 2 + 0.2, self.window // 2 + 0.2, 0.6, 0.6
 
-    def fingerprints(self, levels: np.ndarray) -> list[bytes]:
+    def fingerprints(self, levels: np.ndarray) -> list[bytes] | None:
+        if type(self).layout is Game.layout:
+            return None
         found = []
         for start in range(0, len(levels), FINGERPRINTED_AT_ONCE):
             batch = levels[start : start + FINGERPRINTED_AT_ONCE]
@@ -196,5 +217,5 @@ class Game(Environment):
 
 def action_set(game: str, name: str, distinct: Any) -> np.ndarray:
     """Procgen's action for each of the agent's."""
-    sets = {"all": range(NUM_ACTIONS), **({"distinct": distinct} if distinct else {})}
+    sets = {"all": range(NUM_ACTIONS), "distinct": distinct}
     return np.array(sets[choose(f"for {game}, --env.actions", name, sets)], np.int32)

@@ -14,14 +14,14 @@ from iape.envs.games.heist import dynamics, levels, pixels
 from iape.envs.games.heist.dynamics import MAX_SPEED, State
 
 MOTION_BINS = 5
+DIAGONALS = {0: 1, 2: 1, 6: 1, 8: 1}
 
 
 class Heist(Game):
-    # The blind policy takes the four diagonals equally often.
     modes: ClassVar = {
-        "easy": Mode(9, 9, 96, 4.72, (3.5, 10)),
-        "hard": Mode(13, 13, 128, 2.92, (2, 10)),
-        "memory": Mode(23, 8, 304, 2.13),
+        "easy": Mode(9, 9, 96, DIAGONALS, (3.5, 10)),
+        "hard": Mode(13, 13, 128, DIAGONALS, (2, 10)),
+        "memory": Mode(23, 8, 304, DIAGONALS),
     }
     observations = ("tiles", "centred", "pixels")
     distinct_actions = grid.PUSHES

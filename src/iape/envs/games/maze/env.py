@@ -16,6 +16,7 @@ from iape.envs.games.maze.levels import Level, generate
 
 MAX_STEPS = 500
 CHEESE_REWARD = 10.0
+BLIND = {1: 22, 3: 22, 5: 28, 7: 28}
 
 
 class State(NamedTuple):
@@ -34,11 +35,10 @@ class Painter(NamedTuple):
 
 
 class Maze(Game):
-    # The blind policy goes right and up with chance 0.28 each, and left and down with 0.22.
     modes: ClassVar = {
-        "easy": Mode(15, 15, 124, 5.9, (5, 10)),
-        "hard": Mode(25, 25, 324, 4.1, (4, 10)),
-        "memory": Mode(31, 8, 492, 3.4),
+        "easy": Mode(15, 15, 124, BLIND, (5, 10), time_limit=MAX_STEPS),
+        "hard": Mode(25, 25, 324, BLIND, (4, 10), time_limit=MAX_STEPS),
+        "memory": Mode(31, 8, 492, BLIND, time_limit=MAX_STEPS),
     }
     distinct_actions = grid.MOVES
     plane_colours: ClassVar = {"wall": views.WALL_COLOUR, "cheese": views.GOAL_COLOUR}

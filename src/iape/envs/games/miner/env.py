@@ -27,11 +27,10 @@ class Painter(NamedTuple):
 
 
 class Miner(Game):
-    # The blind policies go left and right with chances of about 0.43 each.
     modes: ClassVar = {
-        "easy": Mode(10, 10, 70, 2.1, (1.5, 13)),
-        "hard": Mode(20, 20, 165, 1.8, (1.5, 20)),
-        "memory": Mode(35, 8, 405, 2.2),
+        "easy": Mode(10, 10, 70, {1: 44, 7: 43, 3: 7, 5: 5, 4: 1}, (1.5, 13)),
+        "hard": Mode(20, 20, 165, {1: 43, 7: 40, 3: 6, 5: 11}, (1.5, 20)),
+        "memory": Mode(35, 8, 405, {1: 44, 7: 41, 3: 5, 5: 9, 4: 1}),
     }
     distinct_actions = grid.MOVES
     plane_colours: ClassVar = {
