@@ -1,11 +1,16 @@
-"""Procgen's games on the device, level for level. Each is one folder, and one line of GAMES."""
+"""Procgen's games on the device, level for level. Each is a file or a folder, and a line here."""
 
-from iape.envs.games import coinrun, heist, maze, miner
+from iape.envs.games.bigfish import BigFish
+from iape.envs.games.coinrun import CoinRun
 from iape.envs.games.engine.game import Game
+from iape.envs.games.heist import Heist
+from iape.envs.games.maze import Maze
+from iape.envs.games.miner import Miner
 
 GAMES: dict[str, type[Game]] = {
-    "coinrun": coinrun.CoinRun,
-    "maze": maze.Maze,
-    "heist": heist.Heist,
-    "miner": miner.Miner,
+    "coinrun": CoinRun,
+    "maze": Maze,
+    "heist": Heist,
+    "miner": Miner,
+    "bigfish": BigFish,
 }
