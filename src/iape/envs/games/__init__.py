@@ -6,6 +6,7 @@ from iape.envs.games.engine.game import Game
 from iape.envs.games.heist import Heist
 from iape.envs.games.maze import Maze
 from iape.envs.games.miner import Miner
+from iape.envs.games.starpilot import StarPilot
 
 GAMES: dict[str, type[Game]] = {
     "coinrun": CoinRun,
@@ -13,4 +14,5 @@ GAMES: dict[str, type[Game]] = {
     "heist": Heist,
     "miner": Miner,
     "bigfish": BigFish,
+    "starpilot": StarPilot,
 }
