@@ -6,6 +6,7 @@ from iape.envs.games.engine.game import Game
 from iape.envs.games.heist import Heist
 from iape.envs.games.maze import Maze
 from iape.envs.games.miner import Miner
+from iape.envs.games.plunder import Plunder
 from iape.envs.games.starpilot import StarPilot
 
 GAMES: dict[str, type[Game]] = {
@@ -15,4 +16,5 @@ GAMES: dict[str, type[Game]] = {
     "miner": Miner,
     "bigfish": BigFish,
     "starpilot": StarPilot,
+    "plunder": Plunder,
 }
