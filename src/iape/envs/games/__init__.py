@@ -1,6 +1,7 @@
 """Procgen's games on the device, level for level. Each is a file or a folder, and a line here."""
 
 from iape.envs.games.bigfish import BigFish
+from iape.envs.games.bossfight import BossFight
 from iape.envs.games.coinrun import CoinRun
 from iape.envs.games.engine.game import Game
 from iape.envs.games.heist import Heist
@@ -17,4 +18,5 @@ GAMES: dict[str, type[Game]] = {
     "bigfish": BigFish,
     "starpilot": StarPilot,
     "plunder": Plunder,
+    "bossfight": BossFight,
 }
