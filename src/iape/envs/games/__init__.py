@@ -4,6 +4,7 @@ from iape.envs.games.bigfish import BigFish
 from iape.envs.games.bossfight import BossFight
 from iape.envs.games.coinrun import CoinRun
 from iape.envs.games.engine.game import Game
+from iape.envs.games.fruitbot import FruitBot
 from iape.envs.games.heist import Heist
 from iape.envs.games.maze import Maze
 from iape.envs.games.miner import Miner
@@ -19,4 +20,5 @@ GAMES: dict[str, type[Game]] = {
     "starpilot": StarPilot,
     "plunder": Plunder,
     "bossfight": BossFight,
+    "fruitbot": FruitBot,
 }
