@@ -6,6 +6,7 @@ from iape.envs.games.coinrun import CoinRun
 from iape.envs.games.engine.game import Game
 from iape.envs.games.fruitbot import FruitBot
 from iape.envs.games.heist import Heist
+from iape.envs.games.leaper import Leaper
 from iape.envs.games.maze import Maze
 from iape.envs.games.miner import Miner
 from iape.envs.games.plunder import Plunder
@@ -21,4 +22,5 @@ GAMES: dict[str, type[Game]] = {
     "plunder": Plunder,
     "bossfight": BossFight,
     "fruitbot": FruitBot,
+    "leaper": Leaper,
 }
