@@ -3,6 +3,7 @@
 from iape.envs.games.bigfish import BigFish
 from iape.envs.games.bossfight import BossFight
 from iape.envs.games.coinrun import CoinRun
+from iape.envs.games.dodgeball import Dodgeball
 from iape.envs.games.engine.game import Game
 from iape.envs.games.fruitbot import FruitBot
 from iape.envs.games.heist import Heist
@@ -23,4 +24,5 @@ GAMES: dict[str, type[Game]] = {
     "bossfight": BossFight,
     "fruitbot": FruitBot,
     "leaper": Leaper,
+    "dodgeball": Dodgeball,
 }
