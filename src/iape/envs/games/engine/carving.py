@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from iape.envs.games.engine import grid
 from iape.envs.games.engine.dice import Dice
 
 NEVER = 2**30  # In place of a wall's turn.
@@ -35,6 +36,23 @@ def carve(dice: Dice, rooms: Array, side: int) -> Array:
     _, opened = jax.lax.scan(join, jnp.arange((side // 2 + 1) ** 2, dtype=jnp.int16), ends)
     order = jnp.where((opened & (turns < count))[:, None], 3 * turns[:, None] + np.arange(3), NEVER)
     return jnp.full(side * side, NEVER).at[gates].min(order).reshape(side, side)
+
+
+def maze_with_loops(dice: Dice, rooms: int, side: int) -> Array:
+    """The floor of a maze in the corner of a grid [side, side], with its dead ends opened."""
+    carved = 2 * rooms - 1
+    floor = jnp.pad(carve(dice, jnp.int32(rooms), carved) < NEVER, (0, side - carved))
+    numbers = np.arange(side * side).reshape(side, side)
+
+    def dead_ends(floor: Array) -> Array:
+        return floor & (sum(beside.astype(jnp.int8) for beside in grid.sides(floor, False)) == 1)
+
+    def open_one(dice: Dice, floor: Array, tile: Array) -> Array:
+        xs, ys = tile % side + grid.SIDES[:, 0], tile // side + grid.SIDES[:, 1]
+        chosen = dice.pick_from(grid.is_inside(side, xs, ys) & ~floor[ys, xs])
+        return floor | (numbers == (ys * side + xs)[chosen])
+
+    return dice.sweep(dead_ends, open_one, floor)
 
 
 def _gates(side: int) -> np.ndarray:
