@@ -3,6 +3,7 @@
 from iape.envs.games.bigfish import BigFish
 from iape.envs.games.bossfight import BossFight
 from iape.envs.games.chaser import Chaser
+from iape.envs.games.climber import Climber
 from iape.envs.games.coinrun import CoinRun
 from iape.envs.games.dodgeball import Dodgeball
 from iape.envs.games.engine.game import Game
@@ -27,4 +28,5 @@ GAMES: dict[str, type[Game]] = {
     "leaper": Leaper,
     "dodgeball": Dodgeball,
     "chaser": Chaser,
+    "climber": Climber,
 }
