@@ -12,6 +12,7 @@ from iape.envs.games.heist import Heist
 from iape.envs.games.leaper import Leaper
 from iape.envs.games.maze import Maze
 from iape.envs.games.miner import Miner
+from iape.envs.games.ninja import Ninja
 from iape.envs.games.plunder import Plunder
 from iape.envs.games.starpilot import StarPilot
 
@@ -29,4 +30,5 @@ GAMES: dict[str, type[Game]] = {
     "dodgeball": Dodgeball,
     "chaser": Chaser,
     "climber": Climber,
+    "ninja": Ninja,
 }
