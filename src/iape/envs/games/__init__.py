@@ -2,6 +2,7 @@
 
 from iape.envs.games.bigfish import BigFish
 from iape.envs.games.bossfight import BossFight
+from iape.envs.games.caveflyer import CaveFlyer
 from iape.envs.games.chaser import Chaser
 from iape.envs.games.climber import Climber
 from iape.envs.games.coinrun import CoinRun
@@ -31,4 +32,5 @@ GAMES: dict[str, type[Game]] = {
     "chaser": Chaser,
     "climber": Climber,
     "ninja": Ninja,
+    "caveflyer": CaveFlyer,
 }
