@@ -10,6 +10,7 @@ from iape.envs.games.dodgeball import Dodgeball
 from iape.envs.games.engine.game import Game
 from iape.envs.games.fruitbot import FruitBot
 from iape.envs.games.heist import Heist
+from iape.envs.games.jumper import Jumper
 from iape.envs.games.leaper import Leaper
 from iape.envs.games.maze import Maze
 from iape.envs.games.miner import Miner
@@ -33,4 +34,5 @@ GAMES: dict[str, type[Game]] = {
     "climber": Climber,
     "ninja": Ninja,
     "caveflyer": CaveFlyer,
+    "jumper": Jumper,
 }
