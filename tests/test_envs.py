@@ -10,7 +10,7 @@ from helpers import build, one_device, run_python, slow, tiny
 
 import iape
 from iape.envs.batching import DeviceBatch
-from iape.envs.host.procgen import TITLES, TITLES_BY_MODE
+from iape.envs.host.procgen import TITLES
 from iape.envs.interface import HostEnvironment, Levels
 from iape.envs.player import DeviceAsHostBatch, DevicePlayer
 from iape.storage.files import read_csv
@@ -79,15 +79,6 @@ def test_every_procgen_game_makes_a_few_updates(procgen):
         assert (before != after).any()
         frames.add(np.asarray(driver.collect().final.inputs.observations).tobytes())
     assert len(frames) == 16
-
-
-@pytest.mark.parametrize("mode", ["hard", "extreme", "memory"])
-@pytest.mark.full
-def test_every_listed_procgen_mode_starts(procgen, mode):
-    for game in TITLES_BY_MODE[mode]:
-        easy, other = (iape.envs.make(f"procgen:{game}", mode=m).player() for m in ("easy", mode))
-        other.reset(3)
-        assert other.step(4).observation.shape == easy.reset(3).shape == (64, 64, 3)
 
 
 @slow

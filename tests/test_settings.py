@@ -75,7 +75,7 @@ def test_a_presets_sizes_follow_the_flags():
     ("line", "message"),
     [
         ("--env procgen:coinrn", "did you mean coinrun"),
-        ("--env ninja", "did you mean procgen:ninja"),
+        ("--env ninjas", "did you mean ninja"),
         ("--env gym:cartpole-v1", "did you mean CartPole-v1"),
         ("--env gym:Pendulum-v1", "not discrete"),
         ("--env procgen:coinrun --mode extreme", "--mode 'extreme' is unknown"),

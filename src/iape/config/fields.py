@@ -9,7 +9,6 @@ from iape.bonuses.registry import BONUS
 from iape.config.declare import SINCE_FORMAT_1, Declaration, added, read_field, setting
 from iape.config.presets import BONUS_WEIGHT, METHODS, PRESETS
 from iape.envs.games import GAMES
-from iape.envs.host.procgen import TITLES_BY_MODE
 from iape.envs.interface import MAX_LEVEL
 from iape.envs.registry import ENV
 from iape.envs.samplers import SAMPLER
@@ -24,6 +23,7 @@ KINDS = {kind.name: kind for kind in (ENV, ENCODER, MEMORY, LOSS, BONUS, SAMPLER
 MAX_STEPS, MAX_WIDTH = 10**15, 10**6
 MAX_EVALUATED_EPISODES = 10_000_000
 VALIDATION_START = 1_900_000_000
+MODES = ("easy", "hard", "extreme", "memory")
 OBSERVATIONS = tuple(dict.fromkeys(name for game in GAMES.values() for name in game.observations))
 
 _SHARE: dict[str, Any] = {"least": 0, "most": 1}
@@ -59,7 +59,7 @@ class Fields:
     )
     init_from: str | None = added(None, "Another run's folder, whose weights this run starts from.")
 
-    mode: str = setting("easy", "Not every game has every mode.", choices=TITLES_BY_MODE)
+    mode: str = setting("easy", "Not every game has every mode.", choices=MODES)
     observation: str = setting("pixels", "For the games on the device.", choices=OBSERVATIONS)
     look: bool = setting(True, "Whether tiles include the level's look.")
     paint_vel_info: bool = setting(False, "Whether pixels show the player's velocity.")

@@ -10,34 +10,7 @@ from iape.envs.interface import Facts, HostEnvironment, HostStep, Levels, Outcom
 from iape.errors import InputError, choose
 from iape.observations import ObservationSpec
 
-# Procgen's normalisation ranges in easy and in hard mode, from openai/train-procgen (MIT).
-SCORE_RANGES = {
-    "bigfish": ((1, 40), (0, 40)),
-    "bossfight": ((0.5, 13), (0.5, 13)),
-    "caveflyer": ((3.5, 12), (2, 13.4)),
-    "chaser": ((0.5, 13), (0.5, 14.2)),
-    "climber": ((2, 12.6), (1, 12.6)),
-    "dodgeball": ((1.5, 19), (1.5, 19)),
-    "fruitbot": ((-1.5, 32.4), (-0.5, 27.2)),
-    "jumper": ((1, 10), (1, 10)),
-    "leaper": ((1.5, 10), (1.5, 10)),
-    "ninja": ((3.5, 10), (2, 10)),
-    "plunder": ((4.5, 30), (3, 30)),
-    "starpilot": ((2.5, 64), (1.5, 35)),
-}  # A game that also runs on the device answers for itself.
-TITLES = tuple(sorted({*SCORE_RANGES, *GAMES}))
-# Procgen's `exploration` is not here: it is hard mode on one fixed level, with none to test on.
-TITLES_BY_MODE = {
-    "easy": TITLES,
-    "hard": TITLES,
-    "extreme": ("chaser", "dodgeball", "leaper", "starpilot"),
-    "memory": (
-        "caveflyer",
-        "dodgeball",
-        "jumper",
-        *(n for n in GAMES if "memory" in GAMES[n].modes),
-    ),
-}
+TITLES = tuple(sorted(GAMES))
 
 
 class Procgen(HostEnvironment):
@@ -55,10 +28,10 @@ class Procgen(HostEnvironment):
     ) -> None:
         # EnvPool aborts the process on a bad option, so everything is checked first.
         game = self.canonical_member(game)
-        modes = [name for name, titles in TITLES_BY_MODE.items() if game in titles]
-        mode = choose(f"for {game}, --mode", mode, modes)
-        self._twin = GAMES[game](mode) if game in GAMES else None
-        self.actions = action_set(game, actions, self._twin and self._twin.distinct_actions)
+        # Procgen's `exploration` is no mode of ours: it is one fixed level, with none to test on.
+        self._game = GAMES[game]
+        self._mode = mode = choose(f"for {game}, --mode", mode, self._game.modes)
+        self.actions = action_set(game, actions, self._game.distinct_actions)
         self.num_actions = len(self.actions)
         self._task = f"{game.capitalize()}{mode.capitalize()}-v0"
         self._paint_vel_info = paint_vel_info
@@ -70,14 +43,10 @@ class Procgen(HostEnvironment):
 
     @staticmethod
     def facts(game: str, mode: str) -> Facts:
-        if game in GAMES:
-            return GAMES[game].facts(mode)
-        return Facts(
-            game, None, dict(zip(("easy", "hard"), SCORE_RANGES[game], strict=True)).get(mode)
-        )
+        return GAMES[game].facts(mode)
 
     def fingerprints(self, levels: np.ndarray) -> list[bytes] | None:
-        return self._twin.fingerprints(levels) if self._twin else None
+        return self._game(self._mode).fingerprints(levels)
 
     def pool(self, levels: Levels, seeds: list[int]) -> Any:
         check_level(levels.start)
