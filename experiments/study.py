@@ -23,6 +23,7 @@ class Flags(cli.RunFlags):
     """Runs every cell of a study, and writes its report. Running it again skips finished cells.
 
     It takes train's flags, with several values for any setting or option.
+    --env all is the 16 games.
     """
 
     methods: tuple[str, ...] = ("base", "l2", "l2-cutout", "iape", "ensemble", "infinite")
@@ -50,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     out, reference = local_path("--out", flags.out), choose("--reference", flags.reference, METHODS)
     seeds = read_count("--seeds", flags.seeds)
     grid = cells.make_cells(flags.methods, seeds, typed)
+    for note in cells.notes_on_games(typed, grid):
+        print(f"note: {note}")
     index = None if flags.cell is None else read_count("--cell", flags.cell, least=0)
     if index is not None and index >= len(grid):
         raise InputError(f"--cell {index} is past the last cell, {len(grid) - 1}")

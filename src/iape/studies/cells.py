@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from iape.config.fields import KINDS, defaults, nested, read_setting
 from iape.config.presets import METHODS
 from iape.config.settings import Settings, make_settings
+from iape.envs.games import GAMES
 from iape.errors import InputError
 from iape.parts.options import literal, spelled
 from iape.parts.typed import flag, split_words
@@ -38,7 +39,12 @@ def make_cells(
     methods: Sequence[str], seeds: int, typed: Mapping[str, Sequence[Any]]
 ) -> list[Cell]:
     """Seed by seed, so that a study that is stopped early still compares like with like."""
+    named = split_words("--env", typed["env"]) if typed.get("env") else []
+    others = [word for word in named if not _means_all(word)]
+    every = list(GAMES) if len(others) < len(named) else []
+    typed = {**typed, "env": [*every, *others]} if every else typed
     grid = {name: _read_values(name, words) for name, words in typed.items()}
+    only_by_all = set(every) - set(grid.get("env", [])[len(every) :])
     first_seed, *more = grid.pop("seed", [0])
     if more:
         raise InputError("--seed is the first seed: give their number as --seeds N")
@@ -61,6 +67,8 @@ def make_cells(
         own = {
             k: v for k, v in own.items() if parts.get(k.partition(".")[0]) not in lacking.get(k, ())
         }
+        if parts["env"] in only_by_all and parts["mode"] not in GAMES[parts["env"]].modes:
+            continue
         axes = {name: value for name, value in own.items() if name in AXES}
         swept = {name: value for name, value in own.items() if len(grid[name]) > 1}
         given = {"evaluate_heads": True, **own, **entry, "seed": seed}
@@ -73,6 +81,23 @@ def make_cells(
         for name, alike in cells.items()
         for meant, cell in alike.items()
     ]
+
+
+def notes_on_games(typed: Mapping[str, Sequence[Any]], cells: list[Cell]) -> list[str]:
+    """Which games `--env all` stands for, in each mode that only some have."""
+    if not typed.get("env") or not any(map(_means_all, split_words("--env", typed["env"]))):
+        return []
+    modes = dict.fromkeys(cell.given.get("mode", defaults()["mode"]) for cell in cells)
+    having = {mode: [name for name in GAMES if mode in GAMES[name].modes] for mode in modes}
+    return [
+        f"in {mode} mode, --env all is the {len(names)} games that have it: {', '.join(names)}"
+        for mode, names in having.items()
+        if len(names) < len(GAMES)
+    ]
+
+
+def _means_all(word: Any) -> bool:
+    return str(word).strip().lower() == "all"
 
 
 def _for_method(values: Given, method: str, entries: list[Given]) -> Given:
