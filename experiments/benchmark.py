@@ -17,12 +17,13 @@ from iape.config import cli
 from iape.config.fields import read_setting
 from iape.errors import InputError, choose
 from iape.experiments.speed import agreement, cases
-from iape.experiments.speed.suites import GAME_SUITES, Ratio, Suite, make_suites
+from iape.experiments.speed.suites import GAME_SUITES, Median, Ratio, Suite, make_suites
 from iape.parts.typed import read_count
 from iape.runs import machine
 from iape.storage.files import local_path, write_json
 
 Results = dict[str, dict[str, Any]]
+EXTRA_SUITES = ("unbounded", "sweep", "check")
 COLUMNS = {
     "steps_per_second": ("Steps/s", ",.0f"),
     "start_seconds": ("Start s", ".1f"),
@@ -36,8 +37,19 @@ COLUMNS = {
 class Flags:
     """Prints medians and ratios, and saves them as JSON. Run it on a quiet machine."""
 
-    only: tuple[str, ...] = ("paper", "envs", *GAME_SUITES, "batch", "ppo", "quick")
-    """The suites to run. There is also sweep, and check, which an accelerator always gets first."""
+    only: tuple[str, ...] = (
+        "paper",
+        "envs",
+        "maze",
+        "heist",
+        "miner",
+        "bodies",
+        "batch",
+        "ppo",
+        "quick",
+    )
+    """The suites to run. There are also unbounded, sweep, one for each game in all its modes, and
+    check, which an accelerator always gets first."""
     preset: str | None = None
     """paper or quick: the same as --only with that one suite."""
     repeats: cli.Number = "5"
@@ -57,7 +69,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         dict([read_setting("precision", flags.precision)]),
     )
     only = [choose("--preset", flags.preset, ("paper", "quick"))] if flags.preset else flags.only
-    only = [choose("--only", name, (*Flags.only, "sweep", "check")) for name in only]
+    only = [
+        choose("--only", name, dict.fromkeys((*Flags.only, *GAME_SUITES, *EXTRA_SUITES)))
+        for name in only
+    ]
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The cases share a GPU.
     with _process() as process:  # This one must not hold the accelerator.
         platform = process.submit(_platform, flags.platform).result()
@@ -71,9 +86,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for name in (name for name in only if name != "check"):
         suite = suites[name]
         # Only one process can hold a TPU, so there the cases cannot take turns.
-        turns = [[case] for case in suite.cases] if platform == "tpu" else [list(suite.cases)]
+        alone = [(case,) for case in suite.cases]
+        turns = alone if platform == "tpu" else suite.turns or [tuple(suite.cases)]
         results = {k: v for turn in turns for k, v in _time(suite, turn, repeats, platform).items()}
         ratios = [compare(ratio, results) for ratio in suite.ratios]
+        ratios += [median_of(median, ratios) for median in suite.medians]
         report[name] = {"cases": results, "ratios": ratios}
         _show(name, results, ratios)
         write_json(out, report)
@@ -81,14 +98,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def compare(ratio: Ratio, results: Results) -> dict[str, Any]:
-    row = {"title": ratio.title, "target": f"{ratio.relation} {ratio.target}"}
+    row = {"title": ratio.title, "target": ratio.target and f"{ratio.relation} {ratio.target}"}
     others = [name for name in ratio.to if ratio.quantity in results[name]]
     if not others or ratio.quantity not in results[ratio.of]:
         return {**row, "ratio": None, "against": None, "met": None}
     quickest = max(others, key=lambda name: results[name]["steps_per_second"])
     value = results[ratio.of][ratio.quantity] / results[quickest][ratio.quantity]
-    met = value >= ratio.target if ratio.relation == ">=" else value <= ratio.target
+    met = ratio.target and (
+        value >= ratio.target if ratio.relation == ">=" else value <= ratio.target
+    )
     return {**row, "ratio": value, "against": quickest, "met": met}
+
+
+def median_of(median: Median, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    row = {"title": f"Median of {median.ending}", "target": f">= {median.target}"}
+    values = [own["ratio"] for own in rows if own["title"].endswith(median.ending)]
+    if None in values:
+        return {**row, "ratio": None, "against": None, "met": None}
+    value = statistics.median(values)
+    return {**row, "ratio": value, "against": "its peer", "met": value >= median.target}
 
 
 def _process() -> ProcessPoolExecutor:
@@ -112,7 +140,7 @@ def _check(platform: str, precision: str) -> list[dict[str, Any]]:
     return [finding._asdict() for finding in findings]
 
 
-def _time(suite: Suite, names: list[str], repeats: int, platform: str) -> Results:
+def _time(suite: Suite, names: Sequence[str], repeats: int, platform: str) -> Results:
     results: Results = {}
     with ExitStack() as stack:
         processes = {name: stack.enter_context(_process()) for name in names}
@@ -149,10 +177,10 @@ def _show(suite: str, results: Results, ratios: list[dict[str, Any]]) -> None:
     for row in ratios:
         found = "not measured"
         if row["ratio"] is not None:
-            found = (
-                f"{row['ratio']:6.2f} x {row['against']:<22} {'met' if row['met'] else 'MISSED':<6}"
-            )
-        print(f"  {row['title']:<44}{found}  (target {row['target']})", flush=True)
+            verdict = {True: "met", False: "MISSED", None: ""}[row["met"]]
+            found = f"{row['ratio']:6.2f} x {row['against']:<22} {verdict:<6}"
+        target = f"  (target {row['target']})" if row["target"] else ""
+        print(f"  {row['title']:<44}{found}{target}", flush=True)
 
 
 if __name__ == "__main__":

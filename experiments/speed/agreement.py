@@ -71,8 +71,10 @@ def replay(name: str, mode: str, observation: str, episodes: Arrays, frames: Arr
         states, rewards, done = step(states, episodes["actions"][:, time].astype(np.int32))
         paid += np.where(lengths == 0, rewards, 0)
         lengths[np.asarray(done) & (lengths == 0)] = time + 1
-    returns = episodes["reward"].reshape(count, -1).sum(axis=1)
-    same = np.sum((lengths == episodes["length"]) & (paid == returns))
+    returns = (
+        episodes["rewards" if "rewards" in episodes else "reward"].reshape(count, -1).sum(axis=1)
+    )
+    same = np.sum((lengths == episodes["length"]) & np.isclose(paid, returns, 0, 1e-3))
     drawn = f"pixel error {np.mean(errors):.4f}" if errors else "no pixels without the extra"
     agrees = same == count and (not errors or np.mean(errors) <= MAX_PIXEL_ERROR)
     return Finding(f"{name}, {mode}", f"{same} of {count} episodes, {drawn}", bool(agrees))

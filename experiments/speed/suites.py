@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from iape.envs.games import GAMES
+from iape.envs.games.engine.body_game import BodyGame
 from iape.experiments.speed.cases import COMMANDS, PEERS, Case
 
 PLAIN_TILES: dict[str, Any] = {"observation": "tiles", "env_options": {"actions": "all"}}
 GAME_SUITES = tuple(name for name in GAMES if name != "coinrun")  # Its own is `envs`.
+OF_BODIES = tuple(name for name, game in GAMES.items() if issubclass(game, BodyGame))
+ON_GRIDS = tuple(name for name in GAMES if name not in OF_BODIES)
 # `quick` without what the peers do not have.
 PEERS_AGENT: dict[str, Any] = {
     **{"optimizer": "adam", "encoder_layers": 1, "memory_units": 64, "skip": False, "minibatch": 8},
@@ -30,12 +33,21 @@ class Ratio(NamedTuple):
     of: str
     to: tuple[str, ...]
     relation: str
+    target: float | None
+
+
+class Median(NamedTuple):
+    """Of the ratios whose titles end so. It should be at least the target."""
+
+    ending: str
     target: float
 
 
 class Suite(NamedTuple):
     cases: dict[str, Case]
     ratios: list[Ratio]
+    turns: tuple[tuple[str, ...], ...] = ()  # Cases that take turns; by default, all of them.
+    medians: tuple[Median, ...] = ()
 
 
 def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
@@ -73,17 +85,19 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
             ],
         ),
         **{name: _game(name, games, ours) for name in GAME_SUITES},
+        "bodies": _bodies(games),
+        "unbounded": _joined({name: _unbounded(name, ours) for name in GAMES}),
         "batch": Suite(
             {
                 f"{name} {kind}": Case(kind, {"env": name, **BATCH}, 10)
-                for name in GAMES
+                for name in ON_GRIDS
                 for kind in ("env", "bare")
             },
             [
                 Ratio(
                     f"{name} with resets, time", time, f"{name} env", (f"{name} bare",), "<=", 1.5
                 )
-                for name in GAMES
+                for name in ON_GRIDS
             ],
         ),
         "ppo": Suite(
@@ -122,20 +136,79 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
 
 
 def _game(name: str, sizes: dict[str, Any], ours: Callable[..., Case]) -> Suite:
-    """Against EnvPool on the same game and mode, with unbounded levels and random actions."""
+    modes = _joined({mode: _against_envpool(name, mode, sizes) for mode in GAMES[name].modes})
+    levels = _unbounded(name, ours)
+    turns = (tuple(levels.cases), *modes.turns)
+    return Suite(levels.cases | modes.cases, levels.ratios + modes.ratios, turns)
+
+
+def _bodies(sizes: dict[str, Any]) -> Suite:
+    """The twelve games of bodies, in easy mode."""
+    games = _joined({name: _against_envpool(name, "easy", sizes) for name in OF_BODIES})
+    coinrun = Case("env", {**sizes, "unbounded": True, **PLAIN_TILES}, 1)
+    compiles = [
+        Ratio(
+            f"{name} tiles, compile time", "compile_seconds", f"{name} tiles", ("coinrun",), "<=", 2
+        )
+        for name in OF_BODIES
+    ]
+    return Suite(
+        games.cases | {"coinrun": coinrun},
+        games.ratios + compiles,
+        (*games.turns, ("coinrun",)),
+        (Median("tiles, speed", 8), Median("pixels, speed", 0.5)),
+    )
+
+
+def _unbounded(name: str, ours: Callable[..., Case]) -> Suite:
     cases = {
         "200 levels": ours(10, env=name, method="l2", train_levels=200),
         "unbounded": ours(10, env=name, method="infinite"),
     }
+    return Suite(
+        cases,
+        [
+            Ratio(
+                "unbounded levels, time",
+                "seconds_per_step",
+                "unbounded",
+                ("200 levels",),
+                "<=",
+                1.5,
+            )
+        ],
+    )
+
+
+def _against_envpool(name: str, mode: str, sizes: dict[str, Any]) -> Suite:
+    """On the same game and mode, with unbounded levels and random actions."""
+    given, facts = {**sizes, "mode": mode, "unbounded": True}, GAMES[name].modes[mode]
+    cases = {
+        "tiles": Case("env", {**given, "env": name, **PLAIN_TILES}, 10),
+        "pixels": Case("env", {**given, "env": name, "observation": "pixels"}, 1),
+        "envpool": Case("env", {**given, "env": f"procgen:{name}"}, 1),
+    }
+    targets = (3, None) if name in OF_BODIES else (10, 1 if facts.view == facts.side else None)
+    return Suite(
+        cases,
+        [
+            Ratio(f"{case}, speed", "steps_per_second", case, ("envpool",), ">=", target)
+            for case, target in zip(("tiles", "pixels"), targets, strict=True)
+        ],
+    )
+
+
+def _joined(parts: dict[str, Suite]) -> Suite:
+    """Under their names. Only the cases of one part are in memory together."""
+    cases = {f"{name} {k}": case for name, part in parts.items() for k, case in part.cases.items()}
     ratios = [
-        Ratio("Unbounded levels, time", "seconds_per_step", "unbounded", ("200 levels",), "<=", 1.5)
+        ratio._replace(
+            title=f"{name} {ratio.title}",
+            of=f"{name} {ratio.of}",
+            to=tuple(f"{name} {other}" for other in ratio.to),
+        )
+        for name, part in parts.items()
+        for ratio in part.ratios
     ]
-    for mode, (side, view, *_) in GAMES[name].modes.items():
-        given, peer = {**sizes, "mode": mode, "unbounded": True}, f"{mode} envpool"
-        cases[f"{mode} tiles"] = Case("env", {**given, "env": name, **PLAIN_TILES}, 20)
-        cases[f"{mode} pixels"] = Case("env", {**given, "env": name, "observation": "pixels"}, 2)
-        cases[peer] = Case("env", {**given, "env": f"procgen:{name}"}, 1)
-        for observation, target in (("tiles", 10), ("pixels", 1))[: 1 + (view == side)]:
-            case = f"{mode} {observation}"
-            ratios.append(Ratio(f"{case}, speed", "steps_per_second", case, (peer,), ">=", target))
-    return Suite(cases, ratios)
+    turns = tuple(tuple(f"{name} {k}" for k in part.cases) for name, part in parts.items())
+    return Suite(cases, ratios, turns)
