@@ -45,9 +45,11 @@ def save_gif(
     camera = game.in_pixels() if pixels else game
     if camera.picture_for_people(np.zeros(camera.spec.shape, camera.spec.dtype)) is None:
         raise InputError(f"--gif needs pictures, and --env {settings.env} has none")
-    first, *rest = (
+    # Enlarged one by one: Pillow keeps only the part of each that changed, in a byte a pixel.
+    rest = (
         _enlarged(camera.picture_for_people(f)) for f in _film(agent, game, camera, level, greedy)
     )
+    first = next(rest)
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         first.save(
