@@ -1,6 +1,7 @@
 """The direction of imports."""
 
 import ast
+import functools
 
 import pytest
 from helpers import ROOT, run_python
@@ -30,7 +31,12 @@ ALLOWED["agents"] = {"runs", *ALLOWED["runs"]}
 FILES = [path for path in SOURCE.rglob("*.py") if path != SOURCE / "__init__.py"]
 
 
+@functools.cache
 def imports(path):
+    return list(_imports(path))
+
+
+def _imports(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0
@@ -59,7 +65,7 @@ def test_every_folder_is_a_layer():
 def test_nothing_but_the_table_reaches_into_a_games_folder():
     for game in GAMES:
         outside = [path for path in FILES if SOURCE / "envs/games" / game not in path.parents]
-        users = [p for p in outside if any(f"envs.games.{game}" in name for name in imports(p))]
+        users = [p for p in outside if any(f"envs.games.{game}." in name for name in imports(p))]
         assert users == [SOURCE / "envs/games/__init__.py"]
 
 
@@ -68,6 +74,12 @@ def test_the_report_loads_no_trainer():
     loaded = run_python("-c", script).split()
     assert "iape.reporting.report" in loaded
     assert not [name for name in loaded if name.startswith(("iape.training", "iape.runs", "orbax"))]
+
+
+def test_the_games_load_no_trainer_and_no_plotting():
+    script = "import sys, iape.envs; iape.envs.make('jumper'); print(*sys.modules)"
+    heavy = "iape.training", "iape.runs", "orbax", "matplotlib", "flax", "optax"
+    assert not [name for name in run_python("-c", script).split() if name.startswith(heavy)]
 
 
 @pytest.mark.parametrize("name", ["identity", "bound", "values", "suites", "evaluate"])

@@ -3,10 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from iape import ensemble, envs, losses, returns
+from iape import ensemble, envs, returns
 from iape.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from iape import losses
     from iape.agents.agent import Agent, load_agent
     from iape.agents.film import save_gif
     from iape.agents.revisit import evaluate, record
@@ -32,7 +33,7 @@ __all__ = [
     "train",
 ]
 
-# Imported on first use, so that the maths and the environments load without Orbax or Matplotlib.
+# Imported on first use, so that the maths and the environments load without Flax, Orbax or plots.
 _MODULES = {
     "Agent": "agents.agent",
     "load_agent": "agents.agent",
@@ -47,6 +48,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "losses":
+        return importlib.import_module("iape.losses")
     if name not in _MODULES:
         raise AttributeError(f"module 'iape' has no attribute {name!r}")
     return getattr(importlib.import_module(f"iape.{_MODULES[name]}"), name)

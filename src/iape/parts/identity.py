@@ -17,7 +17,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
 
@@ -161,6 +160,8 @@ class _Walk:
             yield name
             return
         yield self.digest(type(value))
+        import flax.linen as nn  # Not above, since the games alone load without it.
+
         if isinstance(value, nn.Module):
             names = (f.name for f in dataclasses.fields(value) if f.name not in MACHINERY)
             yield from self._entries({name: getattr(value, name) for name in names})

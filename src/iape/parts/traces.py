@@ -8,10 +8,10 @@ import functools
 import hashlib
 import re
 from collections.abc import Callable, Iterator
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import flax
 import jax
 import numpy as np
 from jax.extend import core
@@ -22,7 +22,7 @@ KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 
 def trace_of(function: Callable[..., Any], shapes: tuple[Any, ...], given: Any) -> Trace:
     """`given` is all else that the function was told, such as its options."""
-    around = jax.__version__, flax.__version__, jax.default_backend(), _own_source(), shapes, given
+    around = jax.__version__, version("flax"), jax.default_backend(), _own_source(), shapes, given
     return {"context": _digest(repr(around)), "sha256": _digest(jax.make_jaxpr(function)(*shapes))}
 
 
