@@ -1,5 +1,6 @@
-"""Maze, Heist and Miner against recordings of the real engine, and against EnvPool."""
+"""Maze, Heist and Miner against recordings of the real engine."""
 
+import dataclasses
 import functools
 
 import gymnasium
@@ -7,39 +8,19 @@ import jax
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import pixel_tolerance, recordings
+from playing import WIDTH, Compiled, recorded
 
 import iape
-from iape.envs.games import GAMES
 from iape.envs.games.engine import grid, mersenne, views
 from iape.envs.games.engine.mersenne import first_outputs
 from iape.envs.games.miner import rows
 from iape.envs.interface import MAX_LEVEL
 
-WIDTH = 20
 NAMES = ["maze", "heist", "miner"]
 each_game = pytest.mark.parametrize("name", NAMES)
 each_mode = pytest.mark.parametrize(
     "mode", ["easy", *(pytest.param(mode, marks=pytest.mark.full) for mode in ("hard", "memory"))]
 )
-
-
-def recorded(name, kind, mode):
-    return dict(np.load(recordings(name) / f"{kind}_{mode}.npz"))
-
-
-@functools.cache
-class Compiled:
-    """Compiled once, at one width."""
-
-    def __init__(self, name, mode):
-        self.env = env = iape.envs.make(name, mode=mode, observation="pixels")
-        self._reset, self.step = jax.jit(jax.vmap(env.reset)), jax.jit(jax.vmap(env.step))
-        observe = jax.jit(lambda tables, states: jax.vmap(env.with_tables(tables).observe)(states))
-        self.observe = functools.partial(observe, jax.device_put(env.tables()))
-
-    def reset(self, levels):
-        return self._reset(np.resize(levels, WIDTH).astype(np.int32))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -118,30 +99,6 @@ def test_episodes_and_frames_equal_the_recordings(name, mode):
     assert np.mean(errors) <= 0.1
 
 
-@each_game
-@each_mode
-@pytest.mark.full
-def test_fresh_levels_side_by_side_with_envpool(procgen, name, mode):
-    random, game = np.random.default_rng(7), Compiled(name, mode)
-    levels = np.append(random.integers(MAX_LEVEL, size=WIDTH - 1), MAX_LEVEL)
-    players = [iape.envs.make(f"procgen:{name}", mode=mode).player() for _ in levels]
-    pictures = [player.reset(int(level)) for player, level in zip(players, levels, strict=True)]
-    states, alive, errors, paid = game.reset(levels), set(range(WIDTH)), [], 0
-    for time in range(200):
-        if time % 10 == 0:
-            ours = np.asarray(game.observe(states), int)
-            errors += [np.abs(ours[index] - pictures[index]).mean() for index in alive]
-        actions = random.choice([*range(15), *grid.MOVES * 4], WIDTH).astype(np.int32)
-        states, rewards, done = jax.device_get(game.step(states, actions))
-        for index in sorted(alive):
-            pictures[index], *outcome = players[index].step(actions[index])[:3]
-            assert outcome == [rewards[index], done[index]]
-            paid += rewards[index]
-            alive -= {index} if done[index] else set()
-    assert paid > 0
-    assert np.mean(errors) <= pixel_tolerance()
-
-
 @pytest.mark.parametrize("count", [70, 227, 228, 623, 3840])
 def test_the_twister_is_numpys(count):
     expected = np.random.RandomState(MAX_LEVEL).randint(2**32, size=count, dtype=np.uint32)
@@ -163,7 +120,7 @@ def test_the_twister_runs_on_from_where_a_level_left_it():
 def test_a_level_that_needs_more_outputs_than_its_game_allows_cannot_be_played_unnoticed():
     expected, env = recorded("miner", "levels", "easy"), iape.envs.make("miner")
     bound = int(np.median(expected["outputs"]))
-    env.mode = env.mode._replace(outputs=bound)
+    env.mode = dataclasses.replace(env.mode, outputs=bound)
     rewards = jax.jit(jax.vmap(lambda level: env.step(env.reset(level), 4)[1]))(expected["level"])
     assert np.isnan(rewards).any()
     assert (np.isnan(rewards) == (expected["outputs"] > bound)).all()
@@ -207,7 +164,7 @@ def test_a_centred_window_holds_the_share_of_each_cell_that_a_tile_covers():
     np.testing.assert_allclose(shares, np.outer([0.1, 0.9, 0], [0, 0.25, 0.75]), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", GAMES)
+@pytest.mark.parametrize("name", ["coinrun", *NAMES])
 def test_the_distinct_actions_do_all_that_procgens_do_and_each_does_something_else(name):
     full, few = (iape.envs.make(name, actions=actions) for actions in ("all", "distinct"))
     effect = grid.move_of if few.num_actions == 4 else grid.push_of
@@ -245,6 +202,11 @@ def test_gymnasiums_checker_passes(name):
         ("miner", {"window": 21}, "an odd number from 3 to 19"),
         ("miner", {"window": 5, "observation": "pixels"}, "needs --observation tiles"),
         ("maze", {"actions": "few"}, "the choices are all, distinct"),
+        ("bigfish", {"mode": "memory"}, "the choices are easy, hard"),
+        ("leaper", {"observation": "centred"}, "the choices are tiles, pixels"),
+        ("ninja", {"window": 5}, "window"),
+        ("plunder", {"observation": "pixels", "paint_vel_info": True}, "no --paint-vel-info"),
+        ("all", {}, "the command `study` takes it"),
         ("maze", {"windwo": 5}, "did you mean window"),
     ],
 )
