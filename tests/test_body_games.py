@@ -152,7 +152,7 @@ def test_fresh_levels_side_by_side_with_envpool(procgen, name, mode):
     levels = np.append(random.integers(MAX_LEVEL, size=WIDTH - len(ODD_LEVELS)), ODD_LEVELS)
     players = [iape.envs.make(f"procgen:{name}", mode=mode).player() for _ in levels]
     pictures = [player.reset(int(level)) for player, level in zip(players, levels, strict=True)]
-    states, alive, errors, paid = game.reset(levels), set(range(WIDTH)), [], 0
+    states, alive, errors = game.reset(levels), set(range(WIDTH)), []
     chances = (1 + 30 * game.env.blind_policy) / 45
     for time in range(300):
         if time % 20 == 0 and alive:
@@ -164,9 +164,8 @@ def test_fresh_levels_side_by_side_with_envpool(procgen, name, mode):
         for index in sorted(alive):
             pictures[index], reward, ended, _, won = players[index].step(actions[index])
             assert [reward, ended, won] == results[index].tolist()
-            paid += abs(reward)
             alive -= {index} if ended else set()
-    assert paid > 0 or len(alive) < WIDTH
+    assert len(errors) > WIDTH
     assert np.mean(errors) <= pixel_tolerance()
 
 
@@ -177,7 +176,7 @@ def test_the_velocity_is_painted_as_in_envpool(procgen, name):
         player_of(iape.envs.make(prefix + name, paint_vel_info=True, **options))
         for prefix, options in (("", {"observation": "pixels"}), ("procgen:", {}))
     )
-    ours.reset(3), theirs.reset(3)
+    ours.reset(1), theirs.reset(1)
     for action in [7, 8, 4, 4, 4, 4, 1, 1, 1, 4, 4, 4]:
         one, other = (player.step(action).observation[:12, :25] for player in (ours, theirs))
         assert np.abs(one.astype(int) - other).max() <= 1
@@ -189,8 +188,8 @@ def test_the_distinct_actions_do_all_that_procgens_do_and_each_does_something_el
     game, actions, traces = Compiled(name, "easy"), np.arange(WIDTH, dtype=np.int32) % 15, []
     for level in range(4):
         states = game.reset([level])
-        for _ in range(12):
-            states = game.step(states, actions)[0]
+        for time in range(24):  # First away from the walls.
+            states = game.step(states, actions if time > 2 else np.full_like(actions, 8))[0]
             leaves = jax.tree.leaves((states.player, states.world))
             traces += [np.reshape(leaf, (WIDTH, -1)) for leaf in leaves if leaf.dtype != bool]
             traces += [

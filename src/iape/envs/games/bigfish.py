@@ -59,7 +59,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
 
 def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     push, (fish, eaten) = grid.push_of(action), state.world
-    player, edges = walking.steered(state.player, *push), walking.outside_of(mode.size)
+    player, edges = walking.steered(state.player, *push), walking.Outside(*mode.size)
     player = walking.walk(player, edges, push, x_wins_ties=step_number(dice) % 2 == 0)
     fish = fish.drifted()
     player, left, killed, unfinished = _eat(player, fish, mode)

@@ -120,7 +120,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
 def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     world, time, push = state.world, state.time, grid.push_of(action)
     player = walking.steered(state.player, *push, TOP_SPEED)
-    player = walking.walk(player, walking.outside_of(mode.size), push)
+    player = walking.walk(player, walking.Outside(*mode.size), push)
     shield = world.boss.scaled(SHIELD_SCALE)  # It follows the boss only after the contacts.
     boss, shots, boss_shots = (
         world.boss.drifted(),

@@ -157,7 +157,7 @@ def _course(outputs: Array) -> dict[str, Array]:
 def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     world, time, push = state.world, state.time, grid.push_of(action)
     last_move = jnp.where((action < FIRE) & (action != 4), action, world.last_move)
-    edges = walking.outside_of(mode.size)
+    edges = walking.Outside(*mode.size)
     player = walking.walk(walking.steered(state.player, *push, mode.top_speed), edges, push)
     enemies = walking.walk(world.enemies, edges, mirrors=edges, bumpers=world.walls)
     balls, enemy_balls = world.balls.drifted(), world.enemy_balls.drifted()
@@ -341,7 +341,7 @@ class Dodgeball(BodyGame):
         player = state.player.set(angle=bodies.facing(*grid.push_of(world.last_move)))
         canvas = brush.background()
         if mode.view < mode.side:
-            canvas = brush.tiles(canvas, Tiling(walking.outside_of(mode.size), "wall"))
+            canvas = brush.tiles(canvas, Tiling(walking.Outside(*mode.size), "wall"))
         return brush.bodies(
             canvas,
             Sprites(walls.only(flat), "wall", (longest, mode.wall_half), pieces=(pieces, None)),

@@ -129,7 +129,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
 def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     world, time, push = state.world, state.time, (grid.push_of(action)[0], RISE)
     player = walking.steered(state.player, *push, TOP_SPEED)
-    player = walking.walk(player, walking.outside_of(mode.size), push)
+    player = walking.walk(player, walking.Outside(*mode.size), push)
     killed = touches(player, bodies.joined(world.walls, world.doors))
     eaten, presents = overlaps(player, world.food), overlaps(player, world.presents).sum()
     reward = jnp.sum(eaten * jnp.where(_is_junk(world.food), JUNK_REWARD, 1))
@@ -230,7 +230,7 @@ class FruitBot(BodyGame):
         door_pieces = jnp.round(2 * world.doors.half_width / (DOOR_PIECE * width))
         canvas = brush.background(brush.whole_world(), (None, HEIGHT // width))
         return brush.bodies(
-            brush.tiles(canvas, Tiling(walking.outside_of(self.mode.size), "wall")),
+            brush.tiles(canvas, Tiling(walking.Outside(*self.mode.size), "wall")),
             Sprites(walls, "wall", (width / 2, WALL_HALF), pieces=(wall_pieces, None)),
             Sprites(
                 world.doors, "door", (4, WALL_HALF), pieces=(jnp.maximum(door_pieces, 1), None)

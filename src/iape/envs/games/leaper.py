@@ -122,7 +122,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
 
 def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     player = _hopped(state.player, action)
-    player = walking.walk(player, walking.outside_of(mode.size), grid.push_of(action))
+    player = walking.walk(player, walking.Outside(*mode.size), grid.push_of(action))
     world, resting = World(*(lanes.drifted() for lanes in state.world)), _at_rest(player)
     hit = touches(player, world.roads.traffic(CAR_HALVES))
     won = resting & overlaps(player, world.finish(mode.side))

@@ -100,7 +100,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
 def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     world, time, push = state.world, state.time, (grid.push_of(action)[0], 0)
     player = walking.steered(state.player, *push, TOP_SPEED)
-    player = walking.walk(player, walking.outside_of(mode.size), push)
+    player = walking.walk(player, walking.Outside(*mode.size), push)
     ships, balls = world.ships.drifted(), world.balls.drifted()
 
     # Balls are too far apart for two to meet one ship, or for one to meet a ship and a panel.

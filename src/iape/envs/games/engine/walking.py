@@ -1,6 +1,7 @@
 """Bodies that meet tiles: the player's steering, a step among walls, and a platformer's footing."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,19 +32,32 @@ class Footing(NamedTuple):
     standing: Array
 
 
-class Nearby(NamedTuple):
-    """The 4 x 8 tiles that a body can reach in a step, as one word. A move then reads no grid."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Nearby:
+    """The 4 x 8 tiles that a body can reach in a step, as one word. A move then reads no grid.
+
+    That holds for a body of at most a tile a side. Larger ones meet only the `Outside`.
+    """
 
     left: Array
     bottom: Array
     bits: Array
 
-    def read(self, xs: Array, ys: Array) -> Array:
+    def __call__(self, xs: Array, ys: Array) -> Array:
         return (self.bits >> (xs - self.left + 4 * (ys - self.bottom)).astype(jnp.uint32)) & 1 == 1
 
 
-def outside_of(size: tuple[int, int]) -> Tiles:
-    return lambda xs, ys: (xs < 0) | (xs >= size[0]) | (ys < 0) | (ys >= size[1])
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Outside:
+    """As tiles: all that is not in a world of this size."""
+
+    width: Any
+    height: Any
+
+    def __call__(self, xs: Any, ys: Any) -> Array:
+        return (xs < 0) | (xs >= self.width) | (ys < 0) | (ys >= self.height)
 
 
 def walls_of(words: Array, size: tuple[int, int]) -> Tiles:
@@ -87,12 +101,12 @@ def walk(
     `mirrors` are tiles that reflect it, and `bumpers` are bodies that do.
     """
 
-    def one(body: Bodies, walls: Nearby, mirrors: Nearby | None, order: Any, others: Any) -> Any:
+    def one(body: Bodies, walls: Tiles, mirrors: Tiles | None, order: Any, others: Any) -> Any:
         halves = body.half_width, body.half_height
         reach = [motion.PROBE_SHARE * half for half in halves]
 
         def probing(tiles: Any) -> Any:
-            return tiles and (lambda x, y: at_corners(tiles.read, x, y, *reach))
+            return tiles and (lambda x, y: at_corners(tiles, x, y, *reach))
 
         meet = others and partial(_bounced_off, others, halves)
         around = motion.Surroundings(*halves, probing(walls), meet, probing(mirrors), sticky)
@@ -142,7 +156,9 @@ def pose(footing: Footing, time: Array, in_air: int = 1) -> Array:
     return jnp.where(footing.supported, on_ground, in_air)
 
 
-def _nearby(tiles: Tiles, x: Array, y: Array) -> Nearby:
+def _nearby(tiles: Tiles, x: Array, y: Array) -> Tiles:
+    if isinstance(tiles, Outside):
+        return tiles
     left, bottom = (jnp.floor(edge).astype(jnp.int32) for edge in (x - 1.5, y - 4))
     flags = tiles(left + np.arange(4), bottom + np.arange(8)[:, None])
     return Nearby(left, bottom, grid.pack(jnp.broadcast_to(flags, (8, 4)).ravel()))

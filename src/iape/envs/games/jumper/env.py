@@ -119,7 +119,8 @@ class Jumper(BodyGame):
     }
     distinct_actions = (1, 2, 4, 5, 7, 8)
     backgrounds = images.PLATFORM_BACKGROUNDS
-    has_places, jump_speed = True, JUMP_SPEED
+    has_places = True
+    jump_speed = 0.5  # The engine paints vy against its default.
     sprites: ClassVar = {
         "wall top": images.WALL_TOPS,
         "wall body": images.WALL_BODIES,

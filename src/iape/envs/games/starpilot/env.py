@@ -111,7 +111,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
 def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     world, time, push = state.world, state.time, grid.push_of(action)
     player = walking.steered(state.player, *push, mode.top_speed)
-    player = walking.walk(player, walking.outside_of(mode.size), push)
+    player = walking.walk(player, walking.Outside(*mode.size), push)
     visitors, shots, hostile, finish = (group.drifted() for group in world[2:])
 
     solid = visitors.only(visitors.kind != CLOUD)
