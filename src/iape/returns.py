@@ -6,9 +6,10 @@ probability of action t over that of the policy that acted.
 """
 
 import chex
-import jax
 import jax.numpy as jnp
 from jax import Array
+
+from iape.loops import fused_scan
 
 
 def clipped_iw_returns(
@@ -103,7 +104,7 @@ def _sum_backward(terms: Array, decays: Array) -> Array:
         total = term + decay * later
         return total, total
 
-    return jax.lax.scan(add, jnp.zeros_like(terms[0]), (terms, decays), reverse=True)[1]
+    return fused_scan(add, jnp.zeros_like(terms[0]), (terms, decays), unroll=32, reverse=True)[1]
 
 
 def _check_shapes(values: Array, *per_step: Array) -> None:

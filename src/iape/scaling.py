@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from iape.loops import fused_scan
+
 Moments = dict[str, Array]
 LIMIT = 10.0
 EPSILON = 1e-8
@@ -50,7 +52,7 @@ def scaled_rewards(moments: Moments, rewards: Array, returns: Array) -> tuple[Mo
         moments = with_samples(moments, row)
         return moments, moments["variance"]
 
-    moments, variances = jax.lax.scan(step, moments, returns)
+    moments, variances = fused_scan(step, moments, returns, unroll=16)
     return moments, over_deviation(rewards, variances[:, None])
 
 

@@ -13,6 +13,7 @@ from iape.envs.games.coinrun.dynamics import Scene
 from iape.envs.games.coinrun.sheets import OBJECTS, PIXEL, SPRITE_ROWS, TEXELS, TILE, TOP_TEXELS
 from iape.envs.games.engine.fusion import apart
 from iape.envs.games.engine.painting import PIXELS, over, scale, texel_at
+from iape.loops import fused_scan
 
 ALL = np.arange(PIXELS)
 ANIMATION_STEPS = 5
@@ -96,7 +97,7 @@ def draw_trails(
     # Oldest first. That one is outside the loop, to keep it within eight turns.
     patch = add(jnp.int32(TRAIL_AGES - 1), band.read(canvas, TRAIL_ROWS))
     younger = jnp.arange(TRAIL_AGES - 1)
-    patch, _ = jax.lax.scan(lambda p, age: (add(age, p), None), patch, younger, reverse=True)
+    patch, _ = fused_scan(lambda p, age: (add(age, p), None), patch, younger, len(younger), True)
     return band.write(canvas, patch)
 
 

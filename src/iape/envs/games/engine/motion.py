@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from iape.loops import fused_scan
+
 PROBE_SHARE = 0.98  # A body's probes are its corners, pulled in to this share of its half-sizes.
 TOUCH_MARGIN = 0.001
 MIN_PARTS = 4
@@ -68,16 +70,17 @@ def move_in_parts(
         )
         return Motion(moved, motion.met | met, motion.stopped, x_moves, y_moves), blocked
 
-    def part(index: Array, motion: Motion) -> Motion:
+    def part(motion: Motion, index: Array) -> tuple[Motion, None]:
         moved, first_blocked = move(motion, x_first)
         moved, second_blocked = move(moved, ~x_first)
         moved = moved._replace(stopped=first_blocked & second_blocked)
-        return jax.tree.map(partial(jnp.where, motion.stopped | (index >= parts)), motion, moved)
+        return jax.tree.map(
+            partial(jnp.where, motion.stopped | (index >= parts)), motion, moved
+        ), None
 
     no, zero = jnp.bool_(False), jnp.int32(0)
-    body, met, _, x_moves, y_moves = jax.lax.fori_loop(
-        0, most, part, Motion(body, no, no, zero, zero)
-    )
+    start = Motion(body, no, no, zero, zero)
+    (body, met, _, x_moves, y_moves), _ = fused_scan(part, start, jnp.arange(most), most)
     vx, vy = body.vx * _quotient(x_moves, parts, most), body.vy * _quotient(y_moves, parts, most)
     return body._replace(vx=vx, vy=vy), met
 
