@@ -1,3 +1,4 @@
+import functools
 from functools import partial
 
 import jax
@@ -152,3 +153,19 @@ def test_the_depth_and_the_path_past_the_memory_are_in_the_weights():
     params = jax.eval_shape(network.initial_variables, KEY)["params"]
     assert set(params["encoder"]) == {"output", "residual1", "residual2"}
     assert params["policy"]["own"]["kernel"].shape == (1, 5 + 8, 4)
+
+
+@pytest.mark.parametrize("steps", [1, 7])
+def test_the_lstms_own_gradient_is_that_of_its_plain_form(steps):
+    draw = functools.partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
+    given = draw((4, 16)), draw((steps, 3, 16)), belief.Memory(draw((3, 4)), draw((3, 4)))
+    first, weights = draw((steps, 3)) > 0.8, draw((steps, 3, 4))
+
+    def gradient(unroll):
+        def total(given):
+            last, beliefs = unroll(*given, first)
+            return (beliefs * weights).sum() + (last.cell * last.hidden).sum()
+
+        return jax.jit(jax.grad(total))(given)
+
+    assert_trees_close(gradient(belief._unroll), gradient(belief.unroll_plainly), 1e-5)
