@@ -24,8 +24,7 @@ def consensus(logits: Array, heads: Array | None = None) -> Array:
 
 def owner(logits: Array, heads: Array) -> Array:
     """The policy of the head that owns the level."""
-    owned = jnp.take_along_axis(logits, heads[..., None, None], axis=-2)
-    return jax.nn.log_softmax(owned.squeeze(-2))
+    return jax.nn.log_softmax(pick(logits, heads[..., None], axis=-2))
 
 
 def link(logits: Array, heads: Array | None = None) -> Array:
@@ -47,7 +46,13 @@ def disagreement(logits: Array) -> Array:
 
 
 def log_prob_of(log_probs: Array, actions: Array) -> Array:
-    return jnp.take_along_axis(log_probs, actions[..., None], axis=-1).squeeze(-1)
+    return pick(log_probs, actions)
+
+
+def pick(values: Array, indices: Array, axis: int = -1) -> Array:
+    """One entry along a short axis. Unlike a lookup, this and its gradient fuse with the rest."""
+    numbers = jnp.arange(values.shape[axis]).reshape(-1, *[1] * (-1 - axis))
+    return jnp.where(jnp.expand_dims(indices, axis) == numbers, values, 0).sum(axis)
 
 
 def _log(probabilities: Array) -> Array:

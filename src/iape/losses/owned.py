@@ -41,7 +41,7 @@ def owned(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> O
     log_probs = ensemble.log_prob_of(policy, trajectory.actions)
     # If the last step ended its episode the final value is unused; if not, the owner is the same.
     heads = jnp.concatenate([trajectory.heads, trajectory.heads[-1:]])
-    values = jnp.take_along_axis(outputs.values, heads[..., None], axis=-1).squeeze(-1)
+    values = ensemble.pick(outputs.values, heads)
     log_ratios = log_probs - trajectory.behaviour_log_probs
     inputs = sequences(trajectory, log_ratios, values, settings.gamma)
     return Owned(policy, log_probs, values[:-1], inputs, jnp.ones_like(trajectory.done))

@@ -11,6 +11,7 @@ from jax import Array
 
 from iape import ensemble, scaling
 from iape.bonuses.interface import BONUS_NAME
+from iape.loops import Bundle
 from iape.losses import Metrics, Trajectory
 from iape.networks.modules import apply_part
 from iape.networks.network import CRITIC, encode, exact_products
@@ -64,7 +65,7 @@ def passes(
         own = partial(objective, plan, rates, take(rollout, turn[0]), turn[1])
         names = [name for name in state.variables["params"] if name not in plan.trained_apart]
         variables, moments, metrics = update(plan, rates, own, optimizer, names, *state[:2])
-        return LearnerState(variables, moments, state.apart), metrics
+        return LearnerState(variables, moments, state.apart), Bundle.of(metrics, rank=0)
 
     with exact_products():
         seen = steps.inputs.observations, rollout.final.inputs.observations
@@ -74,7 +75,8 @@ def passes(
         trajectory = steps.trajectory._replace(prepared=prepared)
         rollout = rollout._replace(steps=steps._replace(trajectory=trajectory))
         state = state._replace(variables=variables)
-        state, metrics = jax.lax.scan(one_minibatch, state, (order, keys))
+        state, bundle = jax.lax.scan(one_minibatch, state, (order, keys))
+    metrics = bundle.opened()
     # Only the first minibatch meets the weights that acted.
     first = {name: metrics.pop(name)[0] for name in ("first_ratio", "first_ratio_error")}
     params = state.variables["params"]
