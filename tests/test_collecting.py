@@ -3,6 +3,7 @@ from dataclasses import replace
 from functools import partial
 
 import jax
+import jax.extend
 import numpy as np
 import optax
 import pytest
@@ -15,6 +16,7 @@ from iape.envs.batching import DeviceBatch
 from iape.envs.interface import MAX_LEVEL, Levels
 from iape.experiments.speed.counting import count_work
 from iape.training import collect
+from iape.training.drivers import DeviceDriver
 from iape.training.episodes import Evaluator, jobs_for
 from iape.training.minibatches import minibatch_order, step_order, take_minibatch, take_steps
 from iape.training.optimizers import make_optimizer
@@ -205,9 +207,13 @@ def test_keeping_stocking_or_refilling_levels_changes_no_result():
         costly_levels = True
 
     def play(batch):
-        batch, actions = batch.with_tables(batch.make_tables()), np.zeros((12, 20), int)
-        games, stock = batch.stocked(batch.reset(KEY)[0], len(actions))
-        return batch.starts, jax.lax.scan(partial(batch.step, stock=stock), games, actions)[1]
+        def body(step, carry, _):
+            games, outcome = step(carry[1], np.zeros(20, int))
+            return (None, games), outcome
+
+        batch = batch.with_tables(batch.make_tables())
+        scan = jax.jit(lambda: batch.scan(body, None, batch.reset(KEY)[0], 128)[1])
+        return batch.starts, scan()
 
     for levels, is_kept in ((Levels(7, 300), True), (Levels(7, 10**9), False)):
         (none, expected), (starts, found) = (
@@ -218,15 +224,35 @@ def test_keeping_stocking_or_refilling_levels_changes_no_result():
         assert_trees_close(play(DeviceBatch(Costly(), 20, levels, stocks_up=True))[1], expected)
 
 
+def test_an_accelerator_builds_few_more_levels_than_it_uses_and_trains_as_a_cpu_does():
+    experiment = build(tiny(unbounded=True, rollout=128, steps=4096), env=Countdown())
+    drivers = [DeviceDriver(experiment.loop(name), one_device()) for name in ("cpu", "gpu")]
+    for driver in drivers:
+        driver.load(driver.initial(0))
+        driver.advance(1), driver.advance(2)
+    expected, found = (driver.snapshot() for driver in drivers)
+    assert_trees_close(found, expected, 1e-5)
+    ahead = drivers[1]._stock.built - found.games.episodes
+    assert 0 <= ahead.min() <= ahead.max() <= 64 < found.games.episodes.min()
+
+
 @pytest.mark.parametrize("name", ["coinrun", "heist"])
 def test_on_an_accelerator_no_step_of_a_rollout_has_a_loop_that_depends_on_the_data(name):
     experiment = build(iape.make_settings(env=name, method="infinite"))
 
+    def scans(jaxpr):
+        for equation in jaxpr.eqns:
+            if equation.primitive.name == "scan":
+                yield equation.params
+            for inner in jax.extend.core.jaxprs_in_params(equation.params):
+                yield from scans(inner)
+
     def turns(platform):
         loop = experiment.loop(platform)
         program = jax.make_jaxpr(loop.iterate)(jax.eval_shape(loop.init, KEY))
-        scans = (e.params for e in program.eqns if e.primitive.name == "scan")
-        rollout = next(scan for scan in scans if scan["length"] == experiment.settings.rollout)
+        rollout = next(
+            s for s in scans(program.jaxpr) if s["length"] == experiment.settings.rollout
+        )
         return count_work(rollout["jaxpr"].jaxpr).turns
 
     assert turns("gpu") < turns("cpu") == np.inf

@@ -84,6 +84,7 @@ _timers: list[Timer | SweepTimer] = []  # The one that this process serves.
 
 
 def start(case: Case, platform: str) -> None:
+    machine.keep_to(platform)
     is_command = case.kind in COMMANDS
     _timers.append(SweepTimer(*case[:2], platform) if is_command else Timer(case, platform))
 
@@ -136,7 +137,8 @@ def _play(settings: Settings, devices: list[Any], resets: bool) -> Callable[[int
     tables = layout.place(batch.make_tables(), layout.whole)
 
     def start(tables: Any, key: jax.Array) -> Any:
-        return batch.with_tables(tables).reset(key)[0]
+        own = batch.with_tables(tables)
+        return own.reset(key)[0]._replace(stock=own.empty_stock(settings.rollout))
 
     def rollout(tables: Any, games: Any, actions: jax.Array) -> Any:
         own = batch.with_tables(tables)
@@ -147,8 +149,13 @@ def _play(settings: Settings, devices: list[Any], resets: bool) -> Callable[[int
 
         if not resets:  # Each rollout starts from the same states.
             return games, jax.lax.scan(bare_step, games.games.states, actions)[1]
-        games, stock = own.stocked(games, len(actions))
-        return jax.lax.scan(lambda games, row: own.step(games, row, stock=stock), games, actions)
+
+        def body(step: Any, carry: Any, time: jax.Array) -> Any:
+            games, outcome = step(carry[1], actions[time])
+            return (None, games), outcome
+
+        (_, games), outcomes = own.scan(body, None, games, len(actions))
+        return games, outcomes
 
     jitted = jax.jit(rollout, out_shardings=(layout.split, layout.split_after_time))
     games = jax.jit(start, out_shardings=layout.split)(tables, jax.random.PRNGKey(0))

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from iape.parts.source import describe
 from iape.parts.typed import read_count
 
 MAX_KEPT_BYTES = 256e6  # The most that the start states of a finite set may take.
-MAX_STOCK_BYTES = 1e9
+LEAST_SEGMENT = 64  # Steps between the times when an accelerator waits for the host.
 BUILT_AT_ONCE = 256
 REFILLED_SHARE = 8  # A refill builds costly levels for one in this many games.
 
@@ -41,19 +41,28 @@ class Reserve(NamedTuple):
     episodes: Array  # Which of the game's episodes it starts.
 
 
+class Stock(NamedTuple):
+    """On an accelerator, a ring of each game's next start states. It too is only a cache."""
+
+    states: Any  # [games, steps of a segment, ...], at the episode's number modulo that.
+    levels: Array
+    built: Array  # [games]: the last episode that is there.
+    spare: Array  # [games]: how many more than one must be there before a segment. All are equal.
+
+
 class Running(NamedTuple):
     """All that a batch carries from step to step."""
 
     games: BatchState
     reserve: Reserve
     returns: Array  # Of the episodes under way.
+    stock: Stock | None = None
 
 
-class Stock(NamedTuple):
-    """All the start states that each game could need in a rollout: [games, steps]."""
+class Listed(NamedTuple):
+    """The numbers of all the kept levels that each game could need in a rollout."""
 
-    states: Any  # None if they are kept anyway.
-    levels: Array
+    levels: Array  # [games, steps]
     episodes: Array  # [games]: the episode before the first of them.
 
 
@@ -86,29 +95,102 @@ class DeviceBatch:
         """With an empty reserve."""
         return Running(games, Reserve(games.states, games.levels, games.episodes), returns)
 
-    def stocked(
-        self, running: Running, steps: int, chances: Array | None = None
-    ) -> tuple[Running, Stock | None]:
-        """With a stock, `step` has no loop. Most goes unused, but it is all built side by side."""
-        games = running.games
-        if chances is not None:  # What is in reserve was drawn with other chances.
-            running = self.resume(games, running.returns)
-        if not self.stocks_up or (self.starts is None and not self.stock_bytes(steps)):
-            return running, None
-        episodes = games.episodes[:, None] + np.arange(1, steps + 1)
-        draw = jax.vmap(jax.vmap(self.level_of, (None, 0, None)), (0, 0, None))
-        levels = draw(games.keys, episodes, chances)
-        states = jax.vmap(self._states_of)(levels) if self.starts is None else None
-        return running, Stock(states, levels, games.episodes)
+    def scan(
+        self,
+        body: Callable[..., Any],
+        carry: Any,
+        running: Running,
+        steps: int,
+        chances: Any = None,
+    ) -> tuple[tuple[Any, Running], Any]:
+        """As `lax.scan` of `body(step, (carry, running), time)`, which calls that step."""
+        games, times = running.games, jnp.arange(steps)
+        if chances is not None:  # What is in store was drawn with other chances.
+            stock = jax.tree.map(jnp.zeros_like, running.stock)
+            running = self.resume(games, running.returns)._replace(stock=stock)
+        if self.segment(steps):
+            return self._scan_from_stock(body, carry, running, times, chances)
+        listed = None
+        if self.stocks_up:
+            draw = jax.vmap(jax.vmap(self.level_of, (None, 0, None)), (0, 0, None))
+            levels = draw(games.keys, games.episodes[:, None] + 1 + times, chances)
+            listed = Listed(levels, games.episodes)
+        step = partial(self.step, chances=chances, stock=listed)
+        return jax.lax.scan(partial(body, step), (carry, running), times)
+
+    def _scan_from_stock(
+        self, body: Any, carry: Any, running: Running, times: Array, chances: Any
+    ) -> tuple[tuple[Any, Running], Any]:
+        """Asking at each step whether a level is needed would wait for the host each time.
+
+        So a segment is played on what is in stock. If a game ran out, it is played again on more.
+        """
+        length = self.segment(len(times))
+
+        def segment(start: Any, times: Array) -> Any:
+            both, stock = start
+
+            def play(stock: Stock) -> Any:
+                step = partial(self.step, stock=stock)
+                return jax.lax.scan(partial(body, step), both, times)
+
+            def attempt(last: Any) -> Any:
+                stock = self._topped_up(last[0], both[1].games, chances)
+                played = play(stock)
+                short = jnp.any(played[0][1].games.episodes > stock.built)
+                spare = jnp.where(short, jnp.minimum(2 * stock.spare + 1, length - 1), stock.spare)
+                return stock._replace(spare=spare), short, played
+
+            play = jax.jit(play)  # So that it is traced once for both uses.
+            blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(play, stock))
+            first = stock, jnp.bool_(True), blank
+            stock, _, (after, results) = jax.lax.while_loop(lambda last: last[1], attempt, first)
+            return (after, stock), results
+
+        start = (carry, running._replace(stock=None)), running.stock or self.empty_stock(len(times))
+        ((carry, after), stock), results = jax.lax.scan(segment, start, times.reshape(-1, length))
+        results = jax.tree.map(lambda rows: rows.reshape(len(times), *rows.shape[2:]), results)
+        return (carry, after._replace(stock=running.stock and stock)), results
+
+    def _topped_up(self, stock: Stock, games: BatchState, chances: Any) -> Stock:
+        """Every game with room gets one more at a time, which takes no longer than for one."""
+        length = stock.levels.shape[1]
+
+        def build(stock: Stock) -> Stock:
+            has_room = stock.built < games.episodes + length
+            slots = jnp.where(has_room, (stock.built + 1) % length, length)
+            put = jax.vmap(lambda ring, slot, new: ring.at[slot].set(new, mode="drop"))
+            fresh = self._start(games.keys, stock.built + 1, chances)
+            states, levels = jax.tree.map(lambda ring, new: put(ring, slots, new), stock[:2], fresh)
+            return Stock(states, levels, stock.built + has_room, stock.spare)
+
+        stock = stock._replace(built=jnp.maximum(stock.built, games.episodes))
+        return jax.lax.while_loop(
+            lambda s: jnp.any(s.built <= games.episodes + s.spare), build, stock
+        )
+
+    def segment(self, steps: int) -> int:
+        """Its length, in a rollout of so many steps. 0 if there is no stock."""
+        if not self.stocks_up or self.starts is not None:
+            return 0
+        return next((n for n in range(LEAST_SEGMENT, steps) if steps % n == 0), steps)
+
+    def empty_stock(self, steps: int) -> Stock | None:
+        if not (length := self.segment(steps)):
+            return None
+        shapes = jax.eval_shape(self.env.reset, np.int32(0))
+        states = jax.tree.map(lambda s: jnp.zeros((self.size, length, *s.shape), s.dtype), shapes)
+        counts = jnp.zeros(self.size, jnp.int32)
+        return Stock(states, jnp.zeros((self.size, length), jnp.int32), counts, counts)
 
     def step(
         self,
         running: Running,
         actions: Array,
         chances: Array | None = None,
-        stock: Stock | None = None,
+        stock: Stock | Listed | None = None,
     ) -> tuple[Running, Outcome]:
-        games, reserve, returns = running
+        games, reserve, returns, _ = running
         actions = check_actions(actions, self.size, self.env.num_actions)
         moved, rewards, done = jax.vmap(self.env.step)(games.states, actions)
         if stock is None:
@@ -131,7 +213,7 @@ class DeviceBatch:
         last = jax.vmap(self.env.observe)(moved) if self.shows_last or cut is not None else None
         cut = jnp.zeros_like(done) if cut is None else cut & done
         outcome = Outcome(rewards, done, cut, seen, levels, last, novel, returns)
-        return Running(games, reserve, jnp.where(done, 0.0, returns)), outcome
+        return Running(games, reserve, jnp.where(done, 0.0, returns), running.stock), outcome
 
     def make_tables(self, compiler_options: Any = None) -> Tables:
         """What jitted code should be passed, and not compile in. It builds the kept levels."""
@@ -146,7 +228,13 @@ class DeviceBatch:
         rows = np.resize(self.levels.numbers(), (-(-self.levels.size // width), width))
         placed = jax.device_put(tables)
         built = list(map(partial(jax.jit(build, compiler_options=compiler_options), placed), rows))
-        return Tables(tables, jax.tree.map(lambda *parts: np.concatenate(parts), *built))
+        join = jax.jit(lambda built: jax.tree.map(lambda *parts: jnp.concatenate(parts), *built))
+        return Tables(placed, join(built) if built[1:] else built[0])
+
+    def table_shapes(self) -> Tables:
+        levels = jax.ShapeDtypeStruct((self.levels.size,), np.int32)
+        starts = jax.eval_shape(jax.vmap(self.env.reset), levels) if self.kept_bytes() else None
+        return Tables(self.env.tables(), starts)
 
     def with_tables(self, tables: Any) -> "DeviceBatch":
         """Takes what `make_tables` returns, or the environment's own tables alone."""
@@ -160,9 +248,7 @@ class DeviceBatch:
         return total if total <= MAX_KEPT_BYTES else 0
 
     def stock_bytes(self, steps: int) -> int:
-        """0 if there is no stock, which is so if it would be too large."""
-        total = self.stocks_up and self.size * steps * self._state_bytes()
-        return total if total <= MAX_STOCK_BYTES else 0
+        return 0 if self.kept_bytes() else self.size * self.segment(steps) * self._state_bytes()
 
     def level_of(self, key: Array, episode: Array, chances: Array | None = None) -> Array:
         key = jax.random.fold_in(key, episode)
@@ -173,12 +259,13 @@ class DeviceBatch:
     def _state_bytes(self) -> int:
         return size_in_bytes(jax.eval_shape(self.env.reset, np.int32(0)))
 
-    def _from_stock(self, games: BatchState, stock: Stock) -> tuple[Any, Array]:
-        states, levels = jax.tree.map(
-            lambda rows: jax.vmap(operator.getitem)(rows, games.episodes - stock.episodes),
-            stock[:2],
-        )
-        return self._states_of(levels) if stock.states is None else states, levels
+    def _from_stock(self, games: BatchState, stock: Stock | Listed) -> tuple[Any, Array]:
+        take = jax.vmap(operator.getitem)
+        if isinstance(stock, Listed):
+            levels = take(stock.levels, games.episodes - stock.episodes)
+            return self._states_of(levels), levels
+        slots = (games.episodes + 1) % stock.levels.shape[1]
+        return jax.tree.map(lambda ring: take(ring, slots), stock[:2])
 
     def _refill(self, games: BatchState, reserve: Reserve, done: Array, chances: Any) -> Reserve:
         # It must read `reserve`, or XLA hoists it out of the loop and runs it at every step.

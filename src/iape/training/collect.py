@@ -9,6 +9,7 @@ from jax import Array
 from iape import ensemble
 from iape.envs.batching import DeviceBatch, Running
 from iape.envs.interface import Outcome
+from iape.loops import Bundle
 from iape.losses import Metrics, Trajectory
 from iape.networks import Inputs
 from iape.observations import cutout
@@ -74,7 +75,7 @@ def choose(plan: Plan, variables: Any, actor: Actor, key: Array, time: Array) ->
         memory,
         actions,
         ensemble.log_prob_of(policy, actions),
-        _owned(outputs.values, heads),
+        ensemble.pick(outputs.values, heads),
         ensemble.entropy(policy),
     )
 
@@ -133,23 +134,22 @@ def rollout(
     chances: Array | None = None,
 ) -> tuple[Rollout, Running]:
     """A whole rollout of an on-device environment."""
-    games, stock = batch.stocked(games, plan.rollout, chances)
 
-    def advance(carry: tuple[Actor, Running], time: Array) -> tuple[Any, Step]:
+    def advance(play: Any, carry: tuple[Actor, Running], time: Array) -> tuple[Any, Bundle]:
         actor, games = carry
         choice = choose(plan, variables, actor, key, time)
-        games, outcome = batch.step(games, choice.actions, chances, stock)
+        games, outcome = play(games, choice.actions)
         actor, step = absorb(plan, rates, variables, actor, choice, outcome, key, time)
-        return (actor, games), step
+        return (actor, games), Bundle.of(step)
 
-    (final, games), steps = jax.lax.scan(advance, (actor, games), jnp.arange(plan.rollout))
-    return Rollout(actor.memory, steps, final), games
+    (final, games), steps = batch.scan(advance, actor, games, plan.rollout, chances)
+    return Rollout(actor.memory, steps.opened(), final), games
 
 
 def final_values(plan: Plan, variables: Any, rollout: Rollout) -> Array:
     """After the last step, by the head that owned it: [B]."""
     _, outputs = plan.network.step(variables, rollout.final.memory, rollout.final.inputs)
-    return _owned(outputs.values, rollout.steps.trajectory.heads[-1])
+    return ensemble.pick(outputs.values, rollout.steps.trajectory.heads[-1])
 
 
 def metrics(plan: Plan, steps: Step) -> Metrics:
@@ -178,10 +178,6 @@ def _cut_values(
         seen = _seen(plan, outcome.last_observations, key)
         inputs = Inputs(seen, choice.actions, jnp.zeros_like(outcome.done))
         _, outputs = plan.network.step(variables, choice.memory, inputs)
-        return jnp.where(outcome.truncated, _owned(outputs.values, heads), 0.0)
+        return jnp.where(outcome.truncated, ensemble.pick(outputs.values, heads), 0.0)
 
     return jax.lax.cond(jnp.any(outcome.truncated), values, lambda: jnp.zeros(len(heads)))
-
-
-def _owned(values: Array, heads: Array) -> Array:
-    return jnp.take_along_axis(values, heads[:, None], axis=1).squeeze(1)

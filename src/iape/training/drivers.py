@@ -29,7 +29,8 @@ class DeviceDriver:
     def __init__(self, loop: Loop, layout: Layout) -> None:
         self._layout, self._own_rates = layout, loop.rates
         tables = loop.batch.make_tables(layout.options_for_one_call)
-        self.tables = layout.place(jax.device_get(tables), layout.whole)
+        self.tables = layout.place(tables, layout.whole)
+        self._stock_shapes = jax.eval_shape(loop.with_tables(tables).empty_stock)
         self._shardings = TrainState(layout.whole, layout.split, layout.split)  # type: ignore[arg-type]
         self._init = jax.jit(
             lambda tables, seed: loop.with_tables(tables).init(jax.random.PRNGKey(seed)),
@@ -37,13 +38,14 @@ class DeviceDriver:
             compiler_options=layout.options_for_one_call,
         )
 
-        def chunk(tables: Any, state: TrainState, count: Array, rates: Rates) -> Any:
-            return dataclasses.replace(loop, rates=rates).with_tables(tables).chunk(state, count)
+        def chunk(tables: Any, both: tuple[TrainState, Any], count: Array, rates: Rates) -> Any:
+            own = dataclasses.replace(loop, rates=rates).with_tables(tables)
+            return own.stocked_chunk(*both, count)
 
         def compiled(function: Any, shardings: TrainState) -> Any:
             return jax.jit(
                 function,
-                out_shardings=(shardings, layout.whole),
+                out_shardings=((shardings, shardings.games), layout.whole),
                 donate_argnums=1,
                 compiler_options=layout.compiler_options,
             )
@@ -65,20 +67,23 @@ class DeviceDriver:
         self._program = self._chunks if is_stacked else self._chunk
         shardings = self._stacked if is_stacked else self._shardings
         self._state: Any = TrainState(*map(self._layout.place, state, shardings))  # type: ignore[arg-type]
+        stock = _zeros(self._stock_shapes, state.progress.iteration.shape)
+        self._stock = self._layout.place(stock, shardings.games)
         self.advance(0)  # Compiles, so that the first chunk's speed is real.
 
     def advance(self, iterations: int) -> Metrics:
-        self._state, sums = self._program(self.tables, self._state, iterations, self._rates)
+        given = self.tables, (self._state, self._stock), iterations, self._rates
+        (self._state, self._stock), sums = self._program(*given)
         return jax.device_get(sums)
 
     def variables(self) -> Any:
-        return self._layout.fetch(self._state.progress.learner.variables)
+        return _local(self._state.progress.learner.variables)
 
     def snapshot(self) -> TrainState:
         return self._layout.fetch(self._state)
 
     def close(self) -> None:
-        self._state = None
+        self._state = self._stock = None
 
 
 class HostDriver:
@@ -162,7 +167,7 @@ class HostDriver:
         return Rollout(memory, self._steps, self._actor)
 
     def variables(self) -> Any:
-        return self._layout.fetch(self._progress.learner.variables)
+        return _local(self._progress.learner.variables)
 
     def snapshot(self) -> TrainState:
         return TrainState(self._layout.fetch(self._progress), None, None)
@@ -187,5 +192,10 @@ def _placed(rates: Rates, layout: Layout) -> Rates:
     return layout.place(jax.tree.map(np.float32, rates), layout.whole)
 
 
-def _zeros(shapes: Any) -> Any:
-    return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+def _zeros(shapes: Any, seeds: tuple[int, ...] = ()) -> Any:
+    return jax.tree.map(lambda shape: np.zeros(seeds + shape.shape, shape.dtype), shapes)
+
+
+def _local(tree: Any) -> Any:
+    """This process's copy, where it lies. It lasts until the next `advance`."""
+    return jax.tree.map(lambda array: array.addressable_data(0), tree)

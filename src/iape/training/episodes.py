@@ -96,7 +96,9 @@ class Evaluator:
         return episodes
 
     def _play_alone(self, variables: Any, jobs: Jobs, seed: int, watch: Watch | None) -> Episodes:
-        variables, key = jax.device_put(variables), jax.random.PRNGKey(seed)
+        key = jax.random.PRNGKey(seed)
+        # All are tied to one device, so that weights from the host compile nothing new.
+        variables = jax.device_put(variables, key.device)
         total = len(jobs.levels)
         results = jax.tree.map(np.array, self._blank_episodes(total))
         if not total:
@@ -105,6 +107,8 @@ class Evaluator:
         slots = self._fresh(_rows(jobs, assigned), np.zeros(self._width, bool))
         playing, started = np.zeros(self._width, bool), 0
         games, advance = self._open()
+        slots = jax.device_put(slots, key.device)
+        games = jax.device_put(games, key.device) if isinstance(self.env, Environment) else games
         while started < total or playing.any():
             free = np.flatnonzero(~playing)[: total - started]
             assigned[free] = started + np.arange(len(free))

@@ -30,6 +30,8 @@ class Layout:
 
     def place(self, tree: Any, sharding: NamedSharding) -> Any:
         """Arrays that every process holds whole -> device arrays."""
+        if jax.process_count() == 1:
+            return jax.device_put(tree, sharding)
         return jax.tree.map(
             lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__),
             jax.tree.map(np.asarray, tree),

@@ -134,6 +134,11 @@ class Loop:
 
     def chunk(self, state: TrainState, count: Array) -> tuple[TrainState, Metrics]:
         """`count` iterations and the sums of their metrics. One compilation serves any count."""
+        (state, _), sums = self.stocked_chunk(state, self.empty_stock(), count)
+        return state, sums
+
+    def stocked_chunk(self, state: TrainState, stock: Any, count: Array) -> tuple[Any, Metrics]:
+        """The same, handing on the levels that an accelerator has built ahead."""
         # Jitted, so that it is traced once for both uses.
         once = jax.jit(lambda state: step(self.plan, self.rates, self.batch, state))
 
@@ -141,14 +146,18 @@ class Loop:
             state, metrics = once(carry[0])
             return state, jax.tree.map(jnp.add, carry[1], metrics)
 
-        state = self._resumed(state)
+        state = self._resumed(state, stock)
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(once, state)[1])
         state, sums = jax.lax.fori_loop(0, count, add, (state, zeros))
-        return state._replace(games=state.games.games), sums
+        return (state._replace(games=state.games.games), state.games.stock), sums
+
+    def empty_stock(self) -> Any:
+        return self.batch.empty_stock(self.plan.rollout)
 
     def with_tables(self, tables: Any) -> "Loop":
         return Loop(self.plan, self.rates, self.batch.with_tables(tables))
 
-    def _resumed(self, state: TrainState) -> TrainState:
-        """The batch's cache of start states lasts for a chunk, and is in no checkpoint."""
-        return state._replace(games=self.batch.resume(state.games, state.actor.returns))
+    def _resumed(self, state: TrainState, stock: Any = None) -> TrainState:
+        """The batch's caches of start states are in no checkpoint."""
+        running = self.batch.resume(state.games, state.actor.returns)
+        return state._replace(games=running._replace(stock=stock))
