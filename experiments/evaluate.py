@@ -13,7 +13,7 @@ from iape.config import cli
 from iape.config.fields import nested
 from iape.errors import InputError
 from iape.parts.typed import read_integer, split_words
-from iape.runs import scoring
+from iape.runs import machine, scoring
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,8 @@ class Flags:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     flags, options = cli.parse_with_options(Flags, arguments, ["env"])
+    if arguments is None:  # A program that calls this may want its accelerator later.
+        machine.keep_to(flags.platform)
     names = ("env", "mode", "greedy", "encoder", "memory", "loss", "images")
     shared: dict[str, Any] = {name: getattr(flags, name) for name in names}
     shared |= nested(cli.single(options))

@@ -13,7 +13,7 @@ from iape.parts.typed import read_count
 from iape.reporting.renaming import check_form
 from iape.reporting.report import write_report
 from iape.storage.files import local_path
-from iape.studies import cells, study, workers
+from iape.studies import cells, hardware, study, workers
 
 ALIASES = {"--method": "--methods", "--losses": "--loss", "--envs": "--env"}
 
@@ -65,9 +65,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     together = None if most is None else read_count("--seeds-together", most)
     if count != 1:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers need the GPUs.
-    checker = study.Checker(**options)
+    found = (hardware.survey if arguments is not None else hardware.survey_from_afar)(
+        flags.platform, count
+    )
+    checker = study.Checker(found, flags.images)
     grid, refused = study.place_cells(grid, out, checker)
-    slots = workers.make_slots(count, flags.platform, checker.runs_that_fit)
+    slots = found.slots(checker.runs_that_fit)
     chosen = grid if index is None else [grid[index]]
     at_once = min(together or 1, seeds, len(chosen))
     checker.check_room(min(len(slots), -(-len(chosen) // at_once)), at_once)

@@ -40,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for name, least in (("num_processes", 1), ("process_id", 0))
     )
     devices = [read_count("--local-devices", number, 0) for number in flags.local_devices]
+    if arguments is None:  # A program that calls this may want its accelerator later.
+        machine.keep_to(flags.platform)
     machine.join_hosts(flags.coordinator, processes, own, flags.bind_address, devices or None)
     summary = train(settings, flags.out, platform=flags.platform, images=flags.images)
     if summary:

@@ -183,13 +183,13 @@ def test_a_containers_or_a_jobs_limit_counts(where, tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "CONTROL_GROUPS", tmp_path)
     monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
     experiment = build(tiny(env="coinrun", observation="pixels", mode="hard"))
-    memory.check_memory(experiment, one_device())
+    memory.check_memory(experiment, memory.Room.of(one_device()))
     if where.isupper():
         monkeypatch.setenv(where, "300")
     else:
         (tmp_path / where).write_text("300000000\n")
     with pytest.raises(iape.InputError, match=r"images and levels, but there is 0\.3 GB"):
-        memory.check_memory(experiment, one_device())
+        memory.check_memory(experiment, memory.Room.of(one_device()))
 
 
 def test_a_label_is_what_runs_however_the_settings_were_made():

@@ -194,13 +194,13 @@ def test_seeds_train_as_one_program_and_each_resumes_alone(tmp_path, capsys, mon
 
 
 def test_an_accelerator_trains_the_seeds_of_a_small_network_together(monkeypatch):
-    checker = study.study.Checker("cpu", None)
+    checker = study.study.Checker(study.hardware.survey("cpu"), None)
     small, on_host, large = (
         make_cells(["base"], 1, given)[0]
         for given in ({"env": ["bandit"]}, {"env": ["gym:CartPole-v1"]}, {"preset": ["paper"]})
     )
     assert [checker.seeds_together(cell, None) for cell in (small, large)] == [1, 1]
-    monkeypatch.setattr(checker, "_on_cpu", False)
+    monkeypatch.setattr(checker, "_hardware", checker._hardware._replace(platform="gpu"))
     assert checker.seeds_together(small, None) > 1
     assert checker.seeds_together(large, None) == checker.seeds_together(on_host, 3) == 1
 

@@ -1,16 +1,18 @@
+import os
 import signal
 import subprocess
+import sys
 import time
-from types import SimpleNamespace
 
 import psutil
 import pytest
 from helpers import assert_same_run, command, flags, tiny
 
 import iape
+from iape.runs import memory
 from iape.storage import checkpoints, logs
 from iape.storage.files import read_csv
-from iape.studies import workers
+from iape.studies.hardware import Hardware
 
 STEPS = 64 * 600
 
@@ -59,12 +61,14 @@ def test_workers_lose_nothing_when_they_are_stopped_or_killed(tmp_path):
     assert_same_run(begun[0], tmp_path / "alone")
 
 
-def test_each_worker_has_its_own_cores_or_gpu(monkeypatch):
+def test_each_worker_has_its_own_cores_or_gpu(monkeypatch, tmp_path):
     def slots(platform, asked, fit=99):
-        devices = [SimpleNamespace(platform=platform, id=index) for index in range(2)]
-        monkeypatch.setattr(workers.machine, "find_devices", lambda _: devices)
-        return [slot.gpu or slot.cores for slot in workers.make_slots(asked, "auto", fit)]
+        return [slot.gpu or slot.cores for slot in Hardware(platform, [0, 1], 1, asked).slots(fit)]
 
+    monkeypatch.setattr(memory, "CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
+    (tmp_path / "own").write_text("0::/\n")
+    (tmp_path / "cpu.max").write_text("max 100000\n")
     monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: [2, 3, 6, 7], raising=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
     assert slots("cpu", None) == [[2], [3], [6], [7]]
@@ -75,3 +79,36 @@ def test_each_worker_has_its_own_cores_or_gpu(monkeypatch):
     assert slots("tpu", None) == [None]
     with pytest.raises(iape.InputError, match="one process holds a TPU"):
         slots("tpu", 2)
+    (tmp_path / "cpu.max").write_text("250000 100000\n")
+    assert slots("cpu", None) == [[2, 6], [3, 7]]
+
+
+def test_a_worker_is_held_to_the_memory_of_its_one_gpu():
+    shared, whole = (Hardware("gpu", [0, 1, 2, 3], 10, workers) for workers in (None, 1))
+    assert (shared.room(tiny()), whole.room(tiny())) == (("gpu", 1, 10), ("gpu", 4, 40))
+    assert shared.in_one_room(5) == 2
+
+
+@pytest.mark.full
+def test_only_a_process_that_computes_opens_an_accelerator(tmp_path):
+    (tmp_path / "jax_plugins").mkdir()
+    (tmp_path / "jax_plugins/card.py").write_text(f"""
+import multiprocessing, pathlib
+def initialize():
+    from jax.extend.backend import register_backend_factory
+    def start():
+        pathlib.Path({str(tmp_path)!r}, multiprocessing.current_process().name).touch()
+        raise RuntimeError("it is busy")
+    register_backend_factory("card", start, priority=400, fail_quietly=False)
+""")
+    variables = {k: v for k, v in os.environ.items() if k != "JAX_PLATFORMS"}
+    variables["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *sys.path])
+
+    def run(name, *more):
+        arguments = command(name, *flags(steps=64), "--out", tmp_path / name, *more)
+        return subprocess.run(arguments, env=variables, capture_output=True, text=True)
+
+    assert run("train", "--platform", "cpu").returncode == 0
+    assert not list(tmp_path.glob("*Process*"))
+    assert "it is busy" in run("study", "--dry-run").stderr
+    assert [path.name for path in tmp_path.glob("*Process*")] == ["SpawnProcess-1"]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+from jax._src.xla_bridge import backends_are_initialized
 
 from iape.config.settings import Settings
 from iape.errors import InputError, choose, warn
@@ -15,14 +16,33 @@ from iape.training.sharding import Layout
 PLATFORMS = ("auto", "cpu", "gpu", "tpu")
 
 
+def _platform(typed: str) -> str:
+    return choose("--platform", "gpu" if typed.lower() == "cuda" else typed, PLATFORMS)
+
+
+def keep_to(platform: str) -> None:
+    """For a process of our own: with `cpu`, it opens no accelerator, which another may need."""
+    if _platform(platform) == "cpu" and not backends_are_initialized():
+        jax.config.update("jax_platforms", "cpu")
+
+
+def may_open_accelerator(platform: str) -> bool:
+    """Whether asking for devices could make this process hold one that it does not hold yet."""
+    return _platform(platform) != "cpu" and not backends_are_initialized() and bool(_plugins())
+
+
 def find_devices(platform: str = "auto") -> list[Any]:
     """Every process's devices of that platform. Asking for one that is absent is an error."""
-    platform = choose("--platform", "gpu" if platform.lower() == "cuda" else platform, PLATFORMS)
+    platform = _platform(platform)
     try:
         devices = list(jax.devices(None if platform == "auto" else platform))
     except RuntimeError as error:
+        if platform == "cpu" and jax.config.values["jax_platforms"] != "cpu":
+            jax.config.update("jax_platforms", "cpu")  # An accelerator failed, and is not needed.
+            return find_devices(platform)
         raise InputError(
-            f"--platform {platform} was asked for, but JAX finds no such device on this machine"
+            f"--platform {platform} was asked for, but JAX finds no such device on this machine: "
+            f"{error}"
         ) from error
     fell_back = platform == "auto" and devices[0].platform == "cpu"
     if fell_back and not jax.config.values["jax_platforms"] and (plugins := _plugins()):
@@ -35,8 +55,9 @@ def find_devices(platform: str = "auto") -> list[Any]:
 
 
 def _plugins() -> list[str]:
-    tpu = ["libtpu"] if importlib.util.find_spec("libtpu") else []
-    return [*(plugin.name for plugin in entry_points(group="jax_plugins")), *tpu]
+    named = [plugin.name for plugin in entry_points(group="jax_plugins")]
+    packages = ("libtpu",) if named else ("libtpu", "jax_plugins")
+    return named + [name for name in packages if importlib.util.find_spec(name)]
 
 
 def local_device(devices: list[Any]) -> Any:
@@ -44,13 +65,16 @@ def local_device(devices: list[Any]) -> Any:
 
 
 def make_layout(settings: Settings, devices: list[Any]) -> Layout:
+    return Layout(devices[: devices_used(settings, len(devices))])
+
+
+def devices_used(settings: Settings, count: int) -> int:
     """On one host, as many devices as divide a minibatch. Several hosts must use them all."""
-    if jax.process_count() > 1 and settings.minibatch % len(devices):
+    if jax.process_count() > 1 and settings.minibatch % count:
         raise InputError(
-            f"--minibatch {settings.minibatch} must be a multiple of the {len(devices)} devices"
+            f"--minibatch {settings.minibatch} must be a multiple of the {count} devices"
         )
-    used = max(count for count in range(1, len(devices) + 1) if settings.minibatch % count == 0)
-    return Layout(devices[:used])
+    return max(used for used in range(1, count + 1) if settings.minibatch % used == 0)
 
 
 def describe(devices: list[Any], used: int) -> str:

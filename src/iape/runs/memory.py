@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -28,22 +30,38 @@ CONTROL_GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 Needs = dict[tuple[str, str], float]  # Bytes, by what they are for and how to need fewer.
 
 
-def check_memory(experiment: Experiment, layout: Layout) -> float:
+class Room(NamedTuple):
+    """What one run may use."""
+
+    platform: str
+    devices: int
+    size: float  # In bytes.
+
+    @staticmethod
+    def of(layout: Layout) -> "Room":
+        device, count = local_device(layout.devices), len(layout.devices)
+        if device.platform == "cpu":
+            return Room("cpu", count, host_bytes() * jax.process_count())
+        each = (device.memory_stats() or {}).get("bytes_limit", math.inf)
+        return Room(device.platform, count, each * count)
+
+
+def check_memory(experiment: Experiment, room: Room) -> float:
     """Returns how many such runs would fit, each in a process of its own."""
-    needs, available = _needs(experiment, layout), _available(layout)
-    _refuse("this run", needs, available)
-    return available / (sum(needs.values()) + BYTES_A_PROCESS)
+    needs = _needs(experiment, room)
+    _refuse("this run", needs, room.size)
+    return room.size / (sum(needs.values()) + BYTES_A_PROCESS)
 
 
-def check_side_by_side(experiment: Experiment, layout: Layout, workers: int, together: int) -> None:
-    """For that many processes, each with that many seeds of the run."""
-    each = together * sum(_needs(experiment, layout).values()) + BYTES_A_PROCESS * (workers > 1)
+def check_side_by_side(experiment: Experiment, room: Room, workers: int, together: int) -> None:
+    """For that many processes in one room, each with that many seeds of the run."""
+    each = together * sum(_needs(experiment, room).values()) + BYTES_A_PROCESS * (workers > 1)
     what = f"{workers} workers with {together} seeds each", "lower --workers or --seeds-together"
-    _refuse("this study", {what: workers * each}, _available(layout))
+    _refuse("this study", {what: workers * each}, room.size)
 
 
 def check_evaluation(episodes: int, num_actions: int, layout: Layout) -> None:
-    _refuse("this evaluation", _for_evaluation(episodes, num_actions), _available(layout))
+    _refuse("this evaluation", _for_evaluation(episodes, num_actions), Room.of(layout).size)
 
 
 def _refuse(subject: str, needs: Needs, available: float) -> None:
@@ -61,13 +79,13 @@ def _for_evaluation(episodes: int, num_actions: int) -> Needs:
     return {("the episodes' results", "evaluate fewer levels or --episodes"): size}
 
 
-def is_small(experiment: Experiment, layout: Layout) -> bool:
+def is_small(experiment: Experiment, room: Room) -> bool:
     """Whether it would leave an accelerator mostly idle."""
-    return sum(_needs(experiment, layout).values()) <= SMALL_RUN_BYTES * len(layout.devices)
+    return sum(_needs(experiment, room).values()) <= SMALL_RUN_BYTES * room.devices
 
 
-def _needs(experiment: Experiment, layout: Layout) -> Needs:
-    devices = len(layout.devices)
+def _needs(experiment: Experiment, room: Room) -> Needs:
+    devices = room.devices
     settings, env, plan = experiment.settings, experiment.env, experiment.plan
     spec, sizes = env.spec, "lower --num-envs, --rollout or --minibatch"
     units = settings.encoder_units * settings.encoder_layers + settings.heads * env.num_actions
@@ -79,7 +97,7 @@ def _needs(experiment: Experiment, layout: Layout) -> Needs:
     tables = 0
     if isinstance(env, Environment):
         a_game += 3 * size_in_bytes(jax.eval_shape(env.reset, np.int32(0)))
-        batch = experiment.loop(layout.devices[0].platform).batch
+        batch = experiment.loop(room.platform).batch
         kept = batch.kept_bytes()
         a_game += 0 if kept else batch.stock_bytes(settings.rollout) // settings.num_envs
         tables = size_in_bytes(env.tables()) + kept
@@ -99,13 +117,6 @@ def _needs(experiment: Experiment, layout: Layout) -> Needs:
     }
 
 
-def _available(layout: Layout) -> float:
-    device = local_device(layout.devices)
-    if device.platform == "cpu":
-        return host_bytes() * jax.process_count()
-    return (device.memory_stats() or {}).get("bytes_limit", math.inf) * len(layout.devices)
-
-
 def host_bytes() -> float:
     """Within the limits of `ulimit`, of a container and of a SLURM job."""
     limits = [psutil.virtual_memory().total]
@@ -114,10 +125,21 @@ def host_bytes() -> float:
         limits += [limit for limit in soft if limit != psutil.RLIM_INFINITY]
     if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
         limits.append(megabytes * 2**20)
+    limits += [size for size, *_ in _limits("memory", "memory.max", "memory.limit_in_bytes")]
+    return min(limits)
+
+
+def cpu_quota() -> float:
+    """How many cores' worth of time a container allows, however many it shows."""
+    found = _limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min((quota / period for quota, period in found if quota > 0), default=math.inf)
+
+
+def _limits(controller: str, name: str, *old_names: str) -> Iterator[list[int]]:
+    """The numbers in that file of each control group that holds us, in version 2 or version 1."""
     lines = OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []
     for own in (Path(line.split(":", 2)[2].lstrip("/")) for line in lines):
         for group in (own, *own.parents):
-            for path in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
+            for paths in ([group / name], [controller / group / old for old in old_names]):
                 with suppress(OSError, ValueError):  # No such file, or "max".
-                    limits.append(int((CONTROL_GROUPS / path).read_text()))
-    return min(limits)
+                    yield [int(n) for p in paths for n in (CONTROL_GROUPS / p).read_text().split()]

@@ -14,7 +14,7 @@ from iape.errors import InputError, warn
 from iape.runs import folder, machine, scoring, signals, warm_start
 from iape.runs.build import Experiment
 from iape.runs.chunks import Callback, Chunks
-from iape.runs.memory import check_memory
+from iape.runs.memory import Room, check_memory
 from iape.runs.parts import load_parts
 from iape.runs.programs import Programs
 from iape.runs.sameness import make_config
@@ -92,7 +92,7 @@ def open_for_training(
             experiment = built or folder.build_for(path, saved, settings, parts, images)
             settings, config = experiment.settings, make_config(experiment, saved)
             layout = machine.make_layout(settings, devices)
-            check_memory(experiment, layout)
+            check_memory(experiment, Room.of(layout))
             machine.use_compile_cache()
             warm = _check_start(path, saved, experiment, config) if leads else None
             print(machine.describe(devices, len(layout.devices)), flush=True)

@@ -10,7 +10,7 @@ from typing import Any
 from iape.config.fields import KINDS
 from iape.envs.interface import Environment
 from iape.errors import InputError, warn
-from iape.runs import folder, machine
+from iape.runs import folder
 from iape.runs.build import Experiment, build
 from iape.runs.memory import check_memory, check_side_by_side, is_small
 from iape.runs.parts import load_parts
@@ -19,15 +19,15 @@ from iape.storage import manifest
 from iape.storage.format import CONFIG, Config, spec_of
 from iape.studies import workers
 from iape.studies.cells import Cell
+from iape.studies.hardware import Hardware, Slot
 from iape.studies.worker import Worker
 
 
 class Checker:
     """Builds each cell once for all its seeds."""
 
-    def __init__(self, platform: str, images: Path | None) -> None:
-        self._devices, self._images = machine.find_devices(platform), images
-        self._on_cpu = self._devices[0].platform == "cpu"
+    def __init__(self, hardware: Hardware, images: Path | None) -> None:
+        self._hardware, self._images = hardware, images
         self._built: dict[str, Experiment] = {}
         self._largest: Experiment | None = None
         self.runs_that_fit = math.inf
@@ -39,7 +39,7 @@ class Checker:
         key = json.dumps([{**settings.values(), "seed": None}, str(spec)], default=str)
         if key not in self._built:
             built = build(*load_parts(settings), self._images, spec)
-            fit = check_memory(built, machine.make_layout(built.settings, self._devices))
+            fit = check_memory(built, self._hardware.room(built.settings))
             if fit < self.runs_that_fit:
                 self.runs_that_fit, self._largest = fit, built
             self._built[key] = built
@@ -47,21 +47,21 @@ class Checker:
 
     def check_room(self, workers: int, together: int) -> None:
         if self._largest is not None:
-            layout = machine.make_layout(self._largest.settings, self._devices)
-            check_side_by_side(self._largest, layout, workers, together)
+            room = self._hardware.room(self._largest.settings)
+            check_side_by_side(self._largest, room, self._hardware.in_one_room(workers), together)
 
     def seeds_together(self, cell: Cell, asked: int | None) -> int:
         """By default, as many as fit if the run would leave an accelerator idle, and else one."""
-        if asked is None and self._on_cpu:
+        if asked is None and self._hardware.platform == "cpu":
             return 1
         try:
             experiment = self.experiment(cell, None)
         except InputError:  # The cell itself will fail, and say why.
             return 1
-        layout = machine.make_layout(experiment.settings, self._devices)
+        room = self._hardware.room(experiment.settings)
         if not isinstance(experiment.env, Environment):
             return 1
-        return asked or (int(self.runs_that_fit) if is_small(experiment, layout) else 1)
+        return asked or (int(self.runs_that_fit) if is_small(experiment, room) else 1)
 
     def differences(self, cell: Cell, saved: Config) -> list[str]:
         experiment = self.experiment(cell, saved)
@@ -151,7 +151,7 @@ def run_cells(
     cells: list[Cell],
     chosen: list[Cell],
     out: Path,
-    slots: list[workers.Slot],
+    slots: list[Slot],
     together: Callable[[Cell], int],
     **options: Any,
 ) -> dict[str, str]:
@@ -172,7 +172,8 @@ def run_cells(
         else:
             jobs[heading] = latest[unseeded] = [cell]
     jobs = {h + (f", and {len(j) - 1} more seeds" if j[1:] else ""): j for h, j in jobs.items()}
-    if len(slots) > 1 and len(jobs) > 1:
+    # With several workers on GPUs, this process may have kept to the CPU.
+    if len(slots) > 1 and (len(jobs) > 1 or slots[0].gpu):
         causes = workers.run_side_by_side(jobs, slots, {"out": out, **options})
     else:
         causes, worker = {}, Worker(out, progress=True, **options)

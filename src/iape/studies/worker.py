@@ -1,21 +1,23 @@
 """Runs cells, in the study's own process or in one that it has started, and keeps the programs."""
 
+import json
 import os
+import pickle
 import queue
 import select
 import signal
+import socket
 import sys
 import threading
 import traceback
 from collections import defaultdict
 from contextlib import AbstractContextManager, ExitStack, suppress
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from iape.config import cli
 from iape.errors import InputError, Interrupted, RunError, warn
-from iape.runs import scoring
+from iape.runs import machine, scoring
 from iape.runs.opening import Opened, open_for_training
 from iape.runs.programs import Programs
 from iape.runs.train import finish_run, train_together
@@ -23,6 +25,7 @@ from iape.storage import manifest
 from iape.storage.locks import FolderInUse
 from iape.studies.cells import Cell
 
+ANSWER = "\0answer "  # Among what a worker prints, it begins the line that ends a job.
 IN_USE = "another process is running it"
 Causes = dict[str, str | None]  # For each cell, why it is unfinished, if it is.
 
@@ -83,24 +86,26 @@ def _cause(error: Exception) -> str:
 
 
 def main() -> None:
-    """Standard input is a line to the study, which closes it when it stops or dies."""
-    signalled, wakeup = os.pipe()
-    os.set_blocking(wakeup, False)
-    signal.set_wakeup_fd(wakeup)
-    study, jobs = Connection(os.dup(sys.stdin.fileno())), queue.SimpleQueue[Any]()
+    """Jobs come on standard input, which the study closes when it stops or dies."""
+    signalled, wakeup = socket.socketpair()
+    wakeup.setblocking(False)
+    signal.set_wakeup_fd(wakeup.detach())
+    study, jobs = os.fdopen(os.dup(sys.stdin.fileno()), "rb"), queue.SimpleQueue[Any]()
     threading.Thread(target=_listen, args=[study, jobs, signalled], daemon=True).start()
-    worker = Worker(**jobs.get())
+    options = jobs.get()
+    machine.keep_to(options["platform"])
+    worker = Worker(**options)
     while cells := jobs.get():
-        study.send(worker.run(cells))
+        print(ANSWER + json.dumps(worker.run(cells)), flush=True)
 
 
-def _listen(study: Connection, jobs: queue.SimpleQueue[Any], signalled: int) -> None:
-    with suppress(EOFError, OSError):
+def _listen(study: BinaryIO, jobs: queue.SimpleQueue[Any], signalled: socket.socket) -> None:
+    with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
-            jobs.put(study.recv())
+            jobs.put(pickle.load(study))
     # Ctrl-C and SLURM signal the workers too, and a second signal would skip the checkpoint.
     if not select.select([signalled], [], [], 0)[0]:
-        os.kill(os.getpid(), signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)
     jobs.put(None)
 
 

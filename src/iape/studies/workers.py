@@ -1,91 +1,70 @@
 """Runs cells side by side, in processes that each have their own cores or GPU."""
 
+import io
+import json
 import os
+import pickle
 import subprocess
 import sys
-import tempfile
+import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from multiprocessing.connection import Pipe, wait
-from typing import Any, NamedTuple
+from queue import SimpleQueue
+from typing import Any
 
 import psutil
 
-from iape.errors import InputError, Interrupted, warn
-from iape.runs import machine
+from iape.errors import Interrupted, warn
 from iape.storage import manifest
 from iape.studies import worker
 from iape.studies.cells import Cell
+from iape.studies.hardware import Slot
 
 MAX_WORKERS, TRIES = 1024, 3
 
 
-class Slot(NamedTuple):
-    """What one worker may use."""
-
-    cores: list[int] | None
-    gpu: str | None
-
-
-def make_slots(asked: int | None, platform: str, runs_that_fit: float) -> list[Slot]:
-    """By default one for each GPU, or for each core that there is memory for."""
-    devices = machine.find_devices(platform)
-    if devices[0].platform == "tpu":
-        if (asked or 1) > 1:
-            raise InputError(f"--workers {asked} cannot be used here: one process holds a TPU")
-        return [Slot(None, None)]
-    if devices[0].platform == "gpu":
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        gpus = visible.split(",") if visible else [str(device.id) for device in devices]
-        return [Slot(None, gpus[index % len(gpus)]) for index in range(asked or len(gpus))]
-    can_pin = hasattr(psutil.Process, "cpu_affinity")  # macOS cannot.
-    cores = psutil.Process().cpu_affinity() if can_pin else list(range(os.cpu_count() or 1))
-    count = asked or max(1, int(min(len(cores), runs_that_fit)))
-    shares = (cores[index % len(cores) :: count] for index in range(count))
-    return [Slot(share if can_pin else None, None) for share in shares]
-
-
 class Process:
-    """A worker. It takes job after job, so that it need not compile again."""
+    """A worker. It takes job after job, so that it need not compile again.
 
-    def __init__(self, slot: Slot, options: dict[str, Any]) -> None:
-        self.slot, self._shown = slot, 0
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        self.line, its_end = Pipe()
-        with its_end:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", worker.__name__],
-                stdin=its_end.fileno(),
-                stdout=self._output,
-                env=os.environ | ({"CUDA_VISIBLE_DEVICES": slot.gpu} if slot.gpu else {}),
-            )
+    A library's pool would neither let it save a checkpoint when the study dies, nor survive its
+    death.
+    """
+
+    def __init__(self, slot: Slot, options: dict[str, Any], answers: SimpleQueue[Any]) -> None:
+        self.slot = slot
+        self.process: Any = subprocess.Popen(
+            [sys.executable, "-m", worker.__name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | ({"CUDA_VISIBLE_DEVICES": slot.gpu} if slot.gpu else {}),
+        )
         with suppress(psutil.NoSuchProcess):
             if slot.cores:
                 psutil.Process(self.process.pid).cpu_affinity(slot.cores)
+        threading.Thread(target=self._listen, args=[answers], daemon=True).start()
         self.send({**options, "progress": False})
 
     def send(self, message: Any) -> None:
-        with suppress(OSError):  # Its death shows in `answer`.
-            self.line.send(message)
+        with suppress(OSError):  # Its death shows among the answers.
+            pickle.dump(message, self.process.stdin)
+            self.process.stdin.flush()
 
-    def answer(self) -> worker.Causes | None:
-        """None if it has died."""
-        with suppress(EOFError, OSError):
-            return self.line.recv()
+    def hang_up(self) -> None:
+        with suppress(OSError):
+            self.process.stdin.close()
+
+    def _listen(self, answers: SimpleQueue[Any]) -> None:
+        """Gives this worker, what it printed, and its answer, which is None once it has died."""
+        printed = ""
+        with io.TextIOWrapper(self.process.stdout, errors="replace") as lines:
+            for text, is_answer, answer in (line.partition(worker.ANSWER) for line in lines):
+                printed += text
+                if is_answer:
+                    answers.put((self, printed, json.loads(answer)))
+                    printed = ""
         self.process.wait()
-        return None
-
-    def new_output(self) -> str:
-        number = self._output.fileno()
-        new = os.pread(number, os.fstat(number).st_size, self._shown)
-        self._shown += len(new)
-        return new.decode(errors="replace")
-
-    def kill(self) -> None:
-        self.process.kill()
-        self.line.close()
-        self._output.close()
+        answers.put((self, printed, None))
 
 
 def run_side_by_side(
@@ -95,33 +74,34 @@ def run_side_by_side(
     waiting, tries, causes = deque(jobs), Counter[str](), worker.Causes()
     processes: list[Process] = []
     busy: dict[Process, str] = {}
-    unused = deque(slots)
+    unused, answers = deque(slots), SimpleQueue[Any]()
     try:
         while waiting or busy:
             while unused and len(processes) < len(busy) + len(waiting):
-                processes.append(Process(unused.popleft(), options))
+                processes.append(Process(unused.popleft(), options, answers))
             for process in [process for process in processes if process not in busy]:
                 if waiting:
                     heading = busy[process] = waiting.popleft()
                     process.send(jobs[heading])
                     tries[heading] += 1
                     print(f"{heading}: started", flush=True)
-            ready = wait([process.line for process in busy])
-            for process in [process for process in busy if process.line in ready]:
-                heading, answer = busy.pop(process), process.answer()
-                print(heading, process.new_output(), sep="\n", end="", flush=True)
-                if answer is None:
-                    processes.remove(process)
-                    unused.append(process.slot)
-                    cause = _cause_of_death(process)
-                    answer = {cell.name: cause for cell in jobs[heading]}
-                    manifest.record(options["out"], outcomes=answer)
-                    if tries[heading] < TRIES:
-                        warn(
-                            f"{', '.join(answer)}: {cause}, so it resumes from its last checkpoint"
-                        )
-                        waiting.appendleft(heading)
-                causes |= answer
+            process, printed, answer = answers.get()
+            if answer is None:
+                processes.remove(process)
+                unused.append(process.slot)
+                process.hang_up()
+            if process not in busy:
+                continue
+            heading = busy.pop(process)
+            print(heading, printed, sep="\n", end="", flush=True)
+            if answer is None:
+                cause = _cause_of_death(process)
+                answer = {cell.name: cause for cell in jobs[heading]}
+                manifest.record(options["out"], outcomes=answer)
+                if tries[heading] < TRIES:
+                    warn(f"{', '.join(answer)}: {cause}, so it resumes from its last checkpoint")
+                    waiting.appendleft(heading)
+            causes |= answer
     except KeyboardInterrupt:
         raise Interrupted("interrupted: run the same command to resume") from None
     finally:
@@ -131,7 +111,6 @@ def run_side_by_side(
 
 def _cause_of_death(process: Process) -> str:
     status = process.process.returncode
-    process.kill()
     how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
     return f"its worker {how}"
 
@@ -140,10 +119,11 @@ def _stop(processes: list[Process], busy: Iterable[Process]) -> None:
     """Waits for the checkpoints of the busy ones, unless a second signal comes."""
     try:
         for process in busy:
-            process.line.close()
+            process.hang_up()
         for process in busy:
             process.process.wait()
     finally:
         for process in processes:
-            process.kill()
+            process.process.kill()
+            process.hang_up()
             process.process.wait()
