@@ -5,7 +5,7 @@ import os
 import statistics
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ from typing import Any
 from iape.config import cli
 from iape.config.fields import read_setting
 from iape.errors import InputError, choose
-from iape.experiments.speed import agreement, cases
+from iape.experiments.speed import agreement, cases, kernels
 from iape.experiments.speed.suites import GAME_SUITES, Median, Ratio, Suite, make_suites
 from iape.parts.typed import read_count
 from iape.runs import machine
 from iape.storage.files import local_path, write_json
 
 Results = dict[str, dict[str, Any]]
-EXTRA_SUITES = ("unbounded", "sweep", "check")
+EXTRA_SUITES = ("presets", "unbounded", "sweep", "kernels", "check")
 COLUMNS = {
     "steps_per_second": ("Steps/s", ",.0f"),
     "start_seconds": ("Start s", ".1f"),
@@ -31,6 +31,13 @@ COLUMNS = {
     "late_compiles": ("Late compiles", "d"),
     "peak_gb": ("Peak GB", ".2f"),
 }
+KERNEL_COLUMNS = {
+    "kernels": ("Kernels", ",d"),
+    "waits": ("Waits", "d"),
+    "device_gb": ("Device GB", ".2f"),
+    "compile_seconds": ("Compile s", ".1f"),
+}
+AT_ONCE = 2  # Compilations. Each takes a few GB.
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,8 @@ class Flags:
         "ppo",
         "quick",
     )
-    """The suites to run. There are also unbounded, sweep, one for each game in all its modes, and
-    check, which an accelerator always gets first."""
+    """The suites to run. There are also presets, unbounded, sweep, kernels, one for each game in
+    all its modes, and check, which an accelerator always gets first."""
     preset: str | None = None
     """paper or quick: the same as --only with that one suite."""
     repeats: cli.Number = "5"
@@ -58,6 +65,8 @@ class Flags:
     """f32 or bf16, for iape's training. The peers keep PyTorch's defaults."""
     platform: str = "auto"
     """cpu, gpu or tpu, which is an error if there is none; auto takes the best there is."""
+    check: bool = True
+    """Whether an accelerator is checked before it is timed."""
     out: Path = Path("runs/benchmark.json")
     """The JSON file to write."""
 
@@ -80,10 +89,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     report: dict[str, Any] = {"cores": os.cpu_count(), "jax": version("jax"), "repeats": repeats}
     out = local_path("--out", flags.out)
     out.parent.mkdir(parents=True, exist_ok=True)
-    if platform != "cpu" or "check" in only:
+    if "check" in only or (platform != "cpu" and flags.check and only != ["kernels"]):
         report["check"] = _check(platform, given["precision"])
         write_json(out, report)
-    for name in (name for name in only if name != "check"):
+    if "kernels" in only:
+        report["kernels"] = _count_kernels(out.parent)
+        write_json(out, report)
+    for name in (name for name in only if name in suites):
         suite = suites[name]
         # Only one process can hold a TPU, so there the cases cannot take turns.
         alone = [(case,) for case in suite.cases]
@@ -124,6 +136,7 @@ def _process() -> ProcessPoolExecutor:
 
 
 def _platform(asked: str) -> str:
+    machine.keep_to(asked)
     return str(machine.find_devices(asked)[0].platform)
 
 
@@ -138,6 +151,26 @@ def _check(platform: str, precision: str) -> list[dict[str, Any]]:
     else:
         print(f"This {platform} DOES NOT AGREE: do not rely on results from it.", flush=True)
     return [finding._asdict() for finding in findings]
+
+
+def _count_kernels(folder: Path) -> dict[str, Any]:
+    def alone(name: str) -> dict[str, Any]:
+        print(f"Compiling {name}", file=sys.stderr, flush=True)
+        with _process() as process:
+            try:
+                return process.submit(kernels.measure, kernels.PROGRAMS[name], folder).result()
+            except ImportError as error:
+                return {"skipped": f"{error}: install the extra `peers`"}
+
+    kernels.check_compiler()
+    with ThreadPoolExecutor(AT_ONCE) as threads:
+        results = dict(zip(kernels.PROGRAMS, threads.map(alone, kernels.PROGRAMS), strict=True))
+    _show("kernels, for an H100", results, [], KERNEL_COLUMNS)
+    for row in (rows := kernels.findings(results)):
+        verdict = "met" if row["met"] else "MISSED"
+        print(f"  {row['title']:<44}{row['found']:>10,.6g}  {verdict:<6}  (target {row['target']})")
+    print("A count of kernels is not a time.")
+    return {"cases": results, "findings": rows}
 
 
 def _time(suite: Suite, names: Sequence[str], repeats: int, platform: str) -> Results:
@@ -168,10 +201,12 @@ def _time(suite: Suite, names: Sequence[str], repeats: int, platform: str) -> Re
     return {name: results[name] for name in names}
 
 
-def _show(suite: str, results: Results, ratios: list[dict[str, Any]]) -> None:
-    print(f"\n{suite:<24}" + "".join(f"{title:>15}" for title, _ in COLUMNS.values()))
+def _show(
+    suite: str, results: Results, ratios: list[dict[str, Any]], columns: Any = COLUMNS
+) -> None:
+    print(f"\n{suite:<24}" + "".join(f"{title:>15}" for title, _ in columns.values()))
     for name, row in results.items():
-        cells = (format(row[k], form) if k in row else "" for k, (_, form) in COLUMNS.items())
+        cells = (format(row[k], form) if k in row else "" for k, (_, form) in columns.items())
         text = "".join(f"{cell:>15}" for cell in cells)
         print(f"{name:<24}" + (f"skipped: {row['skipped']}" if "skipped" in row else text))
     for row in ratios:

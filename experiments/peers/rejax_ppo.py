@@ -52,24 +52,28 @@ class Critic(VNetwork):
         return super().__call__(obs * (1 / 255))
 
 
+def make_ppo(experiment: Experiment) -> PPO:
+    settings = experiment.settings
+    # Its actor and critic cannot share a layer, so each gets half of ours.
+    layers = (settings.encoder_units // 2,)
+    return PPO(
+        env=Game(experiment.loop().batch),
+        env_params=None,
+        eval_callback=None,
+        actor=Actor(experiment.env.num_actions, layers, nn.relu),
+        critic=Critic(layers, nn.relu),
+        num_envs=settings.num_envs,
+        num_steps=settings.rollout,
+        num_minibatches=settings.num_envs // settings.minibatch,
+        num_epochs=settings.passes,
+        learning_rate=settings.learning_rate,
+        max_grad_norm=settings.max_grad_norm,
+    )
+
+
 class Trainer:
     def __init__(self, experiment: Experiment) -> None:
-        settings = experiment.settings
-        # Its actor and critic cannot share a layer, so each gets half of ours.
-        layers = (settings.encoder_units // 2,)
-        algorithm = PPO(
-            env=Game(experiment.loop().batch),
-            env_params=None,
-            eval_callback=None,
-            actor=Actor(experiment.env.num_actions, layers, nn.relu),
-            critic=Critic(layers, nn.relu),
-            num_envs=settings.num_envs,
-            num_steps=settings.rollout,
-            num_minibatches=settings.num_envs // settings.minibatch,
-            num_epochs=settings.passes,
-            learning_rate=settings.learning_rate,
-            max_grad_norm=settings.max_grad_norm,
-        )
+        settings, algorithm = experiment.settings, make_ppo(experiment)
 
         def train(state: Any, count: Array) -> Any:
             return jax.lax.fori_loop(0, count, lambda _, s: algorithm.train_iteration(s), state)

@@ -35,6 +35,7 @@ class Finding(NamedTuple):
 
 
 def check(platform: str, precision: str) -> list[Finding]:
+    machine.keep_to(platform)
     device = machine.find_devices(platform)[0]
     observation = "pixels" if importlib.util.find_spec("envpool_assets") else "tiles"
     with jax.default_device(device):

@@ -85,6 +85,9 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
             ],
         ),
         **{name: _game(name, games, ours) for name in GAME_SUITES},
+        "presets": Suite(
+            {"quick": ours(20), "procgen": ours(2, preset="procgen"), "paper": ours(2, **paper)}, []
+        ),
         "bodies": _bodies(games),
         "unbounded": _joined({name: _unbounded(name, ours) for name in GAMES}),
         "batch": Suite(
