@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from iape.envs.interface import MAX_LEVEL, Environment, Levels, Outcome, check_actions, check_level
+from iape.envs.stock import Stock, scan_from_stock
 from iape.errors import InputError
 from iape.parts.source import describe
 from iape.parts.typed import read_count
@@ -39,15 +40,6 @@ class Reserve(NamedTuple):
     states: Any
     levels: Array
     episodes: Array  # Which of the game's episodes it starts.
-
-
-class Stock(NamedTuple):
-    """On an accelerator, a ring of each game's next start states. It too is only a cache."""
-
-    states: Any  # [games, steps of a segment, ...], at the episode's number modulo that.
-    levels: Array
-    built: Array  # [games]: the last episode that is there.
-    spare: Array  # [games]: how many more than one must be there before a segment. All are equal.
 
 
 class Running(NamedTuple):
@@ -87,7 +79,7 @@ class DeviceBatch:
         """The state, and the first observations."""
         keys = jax.random.split(key, self.size)
         episodes = jnp.zeros(self.size, jnp.int32)
-        states, levels = self._start(keys, episodes, None)
+        states, levels = self.start(keys, episodes, None)
         games = BatchState(states, levels, keys, episodes, self._places(states))
         return self.resume(games, jnp.zeros(self.size)), jax.vmap(self.env.observe)(states)
 
@@ -109,7 +101,7 @@ class DeviceBatch:
             stock = jax.tree.map(jnp.zeros_like, running.stock)
             running = self.resume(games, running.returns)._replace(stock=stock)
         if self.segment(steps):
-            return self._scan_from_stock(body, carry, running, times, chances)
+            return scan_from_stock(self, body, carry, running, times, chances)
         listed = None
         if self.stocks_up:
             draw = jax.vmap(jax.vmap(self.level_of, (None, 0, None)), (0, 0, None))
@@ -117,57 +109,6 @@ class DeviceBatch:
             listed = Listed(levels, games.episodes)
         step = partial(self.step, chances=chances, stock=listed)
         return jax.lax.scan(partial(body, step), (carry, running), times)
-
-    def _scan_from_stock(
-        self, body: Any, carry: Any, running: Running, times: Array, chances: Any
-    ) -> tuple[tuple[Any, Running], Any]:
-        """Asking at each step whether a level is needed would wait for the host each time.
-
-        So a segment is played on what is in stock. If a game ran out, it is played again on more.
-        """
-        length = self.segment(len(times))
-
-        def segment(start: Any, times: Array) -> Any:
-            both, stock = start
-
-            def play(stock: Stock) -> Any:
-                step = partial(self.step, stock=stock)
-                return jax.lax.scan(partial(body, step), both, times)
-
-            def attempt(last: Any) -> Any:
-                stock = self._topped_up(last[0], both[1].games, chances)
-                played = play(stock)
-                short = jnp.any(played[0][1].games.episodes > stock.built)
-                spare = jnp.where(short, jnp.minimum(2 * stock.spare + 1, length - 1), stock.spare)
-                return stock._replace(spare=spare), short, played
-
-            play = jax.jit(play)  # So that it is traced once for both uses.
-            blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(play, stock))
-            first = stock, jnp.bool_(True), blank
-            stock, _, (after, results) = jax.lax.while_loop(lambda last: last[1], attempt, first)
-            return (after, stock), results
-
-        start = (carry, running._replace(stock=None)), running.stock or self.empty_stock(len(times))
-        ((carry, after), stock), results = jax.lax.scan(segment, start, times.reshape(-1, length))
-        results = jax.tree.map(lambda rows: rows.reshape(len(times), *rows.shape[2:]), results)
-        return (carry, after._replace(stock=running.stock and stock)), results
-
-    def _topped_up(self, stock: Stock, games: BatchState, chances: Any) -> Stock:
-        """Every game with room gets one more at a time, which takes no longer than for one."""
-        length = stock.levels.shape[1]
-
-        def build(stock: Stock) -> Stock:
-            has_room = stock.built < games.episodes + length
-            slots = jnp.where(has_room, (stock.built + 1) % length, length)
-            put = jax.vmap(lambda ring, slot, new: ring.at[slot].set(new, mode="drop"))
-            fresh = self._start(games.keys, stock.built + 1, chances)
-            states, levels = jax.tree.map(lambda ring, new: put(ring, slots, new), stock[:2], fresh)
-            return Stock(states, levels, stock.built + has_room, stock.spare)
-
-        stock = stock._replace(built=jnp.maximum(stock.built, games.episodes))
-        return jax.lax.while_loop(
-            lambda s: jnp.any(s.built <= games.episodes + s.spare), build, stock
-        )
 
     def segment(self, steps: int) -> int:
         """Its length, in a rollout of so many steps. 0 if there is no stock."""
@@ -271,14 +212,14 @@ class DeviceBatch:
         # It must read `reserve`, or XLA hoists it out of the loop and runs it at every step.
         episodes = jnp.maximum(reserve.episodes, games.episodes + 1)
         if self.starts is not None or not self.env.costly_levels:
-            return Reserve(*self._start(games.keys, episodes, chances), episodes)
+            return Reserve(*self.start(games.keys, episodes, chances), episodes)
         # First the games that are waiting, then others whose reserve is used up.
         urgency = (reserve.episodes == games.episodes) * (1.0 + done)
         _, rows = jax.lax.top_k(urgency, -(-self.size // REFILLED_SHARE))
-        fresh = Reserve(*self._start(games.keys[rows], episodes[rows], chances), episodes[rows])
+        fresh = Reserve(*self.start(games.keys[rows], episodes[rows], chances), episodes[rows])
         return jax.tree.map(lambda old, new: old.at[rows].set(new), reserve, fresh)
 
-    def _start(self, keys: Array, episodes: Array, chances: Array | None) -> tuple[Any, Array]:
+    def start(self, keys: Array, episodes: Array, chances: Array | None) -> tuple[Any, Array]:
         levels = jax.vmap(self.level_of, (0, 0, None))(keys, episodes, chances)
         return self._states_of(levels), levels
 
