@@ -24,7 +24,7 @@ METHOD_COLOURS = {
 }
 SPLIT_NAMES = {"train": "Training levels", "validation": "Validation levels", "test": "Test levels"}
 BLIND_STYLE: dict[str, Any] = {
-    "label": "Blind play, on test levels",
+    "label": "Blind play",
     "color": GREY,
     "linestyle": (0, (6, 3)),
     "linewidth": 1,
@@ -50,9 +50,9 @@ def save(figure: Figure, stem: Path) -> None:
         figure.savefig(f"{stem}.{ending}", dpi=130)
 
 
-def draw_blind(panel: Axes, blind_return: float | None) -> None:
+def draw_blind(panel: Axes, blind_return: float | None, **style: Any) -> None:
     if blind_return is not None:
-        panel.axhline(blind_return, **BLIND_STYLE)
+        panel.axhline(blind_return, **BLIND_STYLE | style)
 
 
 def draw_run_curve(rows: list[dict[str, Any]], path: Path, blind_return: float | None) -> None:
@@ -66,7 +66,7 @@ def draw_run_curve(rows: list[dict[str, Any]], path: Path, blind_return: float |
     for name, style in lines.items():
         if known := [row for row in rows if name in row]:
             panel.plot([row["step"] for row in known], [row[name] for row in known], **style)
-    draw_blind(panel, blind_return)
+    draw_blind(panel, blind_return, label="Blind play on the test levels")
     label_steps(panel)
     panel.set_ylabel("Mean return")
     if panel.lines:
