@@ -15,6 +15,7 @@ from iape.reporting import comparison, tables
 from iape.reporting.groups import make_groups
 from iape.reporting.records import read_records
 from iape.reporting.report import write_report
+from iape.reporting.words import action_names
 from iape.storage.files import read_csv, write_csv, write_json, write_text
 
 
@@ -28,10 +29,12 @@ def write_run(
     )
     path = root / f"run{len(list(root.glob('run*')))}"
     path.mkdir()
+    actions = len(action_names(settings) or "ab")
     extras = {"loss_sha256": None, "evaluation_policy": "consensus", "observation_spec": {}}
     extras |= {"preset_values": settings.origin["preset"], "asked": list(given), **dict(config)}
     write_json(
-        path / "config.json", {"format_version": 3, "num_actions": 2, **settings.values(), **extras}
+        path / "config.json",
+        {"format_version": 3, "num_actions": actions, **settings.values(), **extras},
     )
     splits = {"train": train, "validation": train, "test": test}
     rows = [
@@ -41,7 +44,8 @@ def write_run(
         for i, (paid, length) in enumerate(splits[split])
     ]
     write_csv(path / "episodes.csv", rows * copies)
-    write_csv(path / "policies.csv", ({**row, "p0": policy, "p1": 1 - policy} for row in rows))
+    chances = {f"p{a}": [policy, 1 - policy, 0][min(actions - 1 - a, 2)] for a in range(actions)}
+    write_csv(path / "policies.csv", (row | chances for row in rows))
     if heads > 1:
         alone = ({**row, "head": h, "return": row["return"] + h} for h in (0, 1) for row in rows)
         write_csv(path / "heads.csv", alone)
@@ -65,7 +69,8 @@ def quickly(monkeypatch):
 def figures(monkeypatch):
     drawn = {}
     monkeypatch.setattr(
-        "iape.reporting.figures.save", lambda figure, stem: drawn.update({stem.name: figure})
+        "iape.reporting.figures.save",
+        lambda figure, *stems: drawn.update({stem.name: figure for stem in stems}),
     )
     return drawn
 
@@ -122,9 +127,10 @@ def test_the_table_by_hand(tmp_path):
         for row in read_csv(tmp_path / "report/heads.csv")
     ]
     assert heads == [[10, 0, 2.5], [1, 11, 3.5], [5.5, 5.5, 3], [5, 5, 2.5]]
-    for name in ("curves", "figure5", "figure6"):
+    for name in ("curves", "coinrun-curves", "coinrun-figure5", "coinrun-figure6"):
         assert (tmp_path / f"report/{name}.png").read_bytes().startswith(b"\x89PNG")
-        assert (tmp_path / f"report/{name}.pdf").read_bytes().startswith(b"%PDF")
+        pdf = (tmp_path / f"report/{name}.pdf").read_bytes()
+        assert b"/FontFile2" in pdf and b"/Type3" not in pdf
     assert not (tmp_path / "report/gap.png").exists()  # It would have a single x value.
 
 
@@ -242,7 +248,11 @@ def test_runs_of_other_lengths_share_no_gap_curve_and_no_score_over_games(tmp_pa
     write_run(tmp_path, [(1, 1)] * 3, method="base", env="procgen:maze", steps=40960)
     write_run(tmp_path, method="base", env="procgen:ninja", steps=40960)
     write_report(tmp_path)
-    assert legend(figures["gap"]) == ["base (steps=4096)", "base (steps=40960)", "Blind play"]
+    assert legend(figures["procgen-maze-gap"]) == [
+        "Base, steps 4096",
+        "Base, steps 40960",
+        "Blind play",
+    ]
     assert not (tmp_path / "report/games.csv").exists()
 
 
@@ -251,7 +261,7 @@ def test_the_gap_figure_has_one_line_and_one_legend_entry_for_each_method(tmp_pa
         for method in ("base", "l2"):
             write_run(tmp_path, [(5 + count, 1)] * count, method=method)
     write_report(tmp_path)
-    assert legend(figures["gap"]) == ["base", "l2", "Blind play"]
+    assert legend(figures["gap"]) == ["Base", "L2 penalty", "Blind play"]
     lines = [bars.lines[0] for bars in figures["gap"].axes[0].containers]
     assert [list(line.get_ydata()) for line in lines] == [[2, 3], [2, 3]]
 
@@ -378,9 +388,12 @@ def test_each_method_is_chosen_on_validation_levels_and_never_on_test_levels(tmp
     assert text.index("## Chosen on validation levels") == text.index("##")
     assert "best of 3, which differ in --learning-rate. They do not all have the same seeds" in text
     assert len(read_csv(tmp_path / "report/table.csv")) == 5
-    assert legend(figures["curves"]) == [*rows, "Blind play"]
+    assert legend(figures["curves"])[:2] == [
+        "Base, learning rate 0.2",
+        "L2 penalty, learning rate 0.1",
+    ]
     sweep = figures["sweep-learning-rate"]
-    assert legend(sweep) == ["base", "l2", "Blind play"]
+    assert legend(sweep) == ["Base", "L2 penalty", "Blind play"]
     assert [tick.get_text() for tick in sweep.axes[2].get_xticklabels()] == ["0.1", "0.2", "0.3"]
     assert [list(bars[0].get_ydata()) for bars in sweep.axes[2].containers] == [[9, 4, 1], [7, 10]]
 
@@ -424,7 +437,7 @@ def test_rows_compete_by_what_was_asked_and_not_by_what_followed(tmp_path, figur
     for score, rollout in enumerate((8, 32, 128)):  # Each rounds the steps in its own way.
         write_swept(tmp_path, score, 1, method="base", rollout=rollout, steps=4_000_100)
     assert list(table(tmp_path, "best")) == ["base (rollout=128)"]
-    assert [name for name in figures if "sweep" in name] == ["sweep-rollout"]
+    assert [name for name in figures if "-sweep" in name] == ["coinrun-sweep-rollout"]
 
 
 @pytest.mark.parametrize("others", [[(0,)], [(0,), (0,), (0,)], [(5.05,)], [(5.05,), (0,)]])
@@ -491,3 +504,33 @@ def test_a_bonuss_weight_is_chosen_and_its_methods_own_options_go_unsaid(tmp_pat
     for score, weight in enumerate((0.1, 0.2)):
         write_swept(tmp_path, score, score, method="curious", bonus_weight=weight)
     assert list(table(tmp_path, "best")) == ["base", "curious (bonus-weight=0.2)"]
+
+
+def test_figures_name_their_game_and_its_actions(tmp_path, figures):
+    write_run(tmp_path, method="base", env="plunder")
+    write_run(tmp_path, method="base", env="plunder", env_options={"actions": "all"}, memory="none")
+    for mode in ("easy", "hard"):
+        write_run(tmp_path, method="base", env="maze", mode=mode, skip=False)
+    write_report(tmp_path)
+    assert [name for name in figures if name.endswith(("curves", "curves-1", "curves-2"))] == [
+        "maze-curves-1",
+        "maze-curves-2",
+        "plunder-curves",
+    ]
+    assert figures["maze-curves-2"].get_suptitle() == "Maze, hard mode, trained on 2 levels"
+    assert "Base, env actions all, no memory" in legend(figures["plunder-figure6"])
+    panel = figures["plunder-figure6"].axes[-1]
+    names = [tick.get_text() for tick in panel.get_xticklabels()]
+    shown = [[names[round(x)] for x in bars[0].get_xdata()] for bars in panel.containers]
+    assert sorted(shown, key=len) == [["left", "wait", "right", "fire"], names]
+
+
+def test_a_new_report_removes_the_old_ones_figures_and_none_of_a_users(tmp_path, quickly):
+    run = write_run(tmp_path, method="base", env="maze")
+    write_report(tmp_path)
+    shutil.rmtree(run)
+    write_run(tmp_path, method="base", env="miner")
+    (tmp_path / "report/my-curves.png").touch()
+    write_report(tmp_path)
+    names = sorted(path.name for path in tmp_path.glob("report/*-curves.p*"))
+    assert names == ["miner-curves.pdf", "miner-curves.png", "my-curves.png"]

@@ -1,5 +1,6 @@
 """Compares agents that were tested on the same levels. Every figure is first taken seed by seed."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -74,6 +75,15 @@ def _actions(record: Record) -> int:
 def mean_returns(group: Group, split: str) -> np.ndarray:
     records = (record for record in group.records.values() if split in record.played)
     return np.array([record.played[split].returns.mean() for record in records])
+
+
+def curve(group: Group, split: str) -> dict[int, Estimate]:
+    """The return at each step at which it was measured."""
+    points = defaultdict(list)
+    for row in (row for record in group.records.values() for row in record.curve):
+        if f"{split}_return" in row:
+            points[row["step"]].append(row[f"{split}_return"])
+    return {step: over_seeds(points[step]) for step in sorted(points)}
 
 
 def gap(group: Group) -> Estimate:

@@ -1,10 +1,14 @@
 """What all figures share, and the curve of a single run."""
 
+import io
+import textwrap
 from pathlib import Path
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and two of Paul Tol's.
@@ -22,7 +26,9 @@ METHOD_COLOURS = {
     "novelty": INDIGO,
     "curious": WINE,
 }
+TRUE_TYPE = 42  # Publishers refuse the default, Type 3.
 SPLIT_NAMES = {"train": "Training levels", "validation": "Validation levels", "test": "Test levels"}
+LEGEND_CHARACTERS_AN_INCH = 11
 BLIND_STYLE: dict[str, Any] = {
     "label": "Blind play",
     "color": GREY,
@@ -45,14 +51,33 @@ def label_steps(panel: Axes) -> None:
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def save(figure: Figure, stem: Path) -> None:
+def save(figure: Figure, *stems: Path) -> None:
     for ending in ("png", "pdf"):
-        figure.savefig(f"{stem}.{ending}", dpi=130)
+        drawn = io.BytesIO()
+        with rc_context({"pdf.fonttype": TRUE_TYPE}):
+            figure.savefig(drawn, format=ending, dpi=130)
+        for stem in stems:
+            Path(f"{stem}.{ending}").write_bytes(drawn.getvalue())
 
 
 def draw_blind(panel: Axes, blind_return: float | None, **style: Any) -> None:
     if blind_return is not None:
         panel.axhline(blind_return, **BLIND_STYLE | style)
+
+
+def add_legend(figure: Figure, entries: list[tuple[str, dict[str, Any]]]) -> None:
+    """Under the panels. Each entry is a label and its line's style."""
+    handles = [Line2D([], [], **style) for _, style in entries]
+    room = int(figure.get_figwidth() * LEGEND_CHARACTERS_AN_INCH)
+    labels = [textwrap.fill(label, room) for label, _ in entries]
+    columns = max(1, min(4, room // (max(map(len, labels)) + 6)))
+    lines = sum(label.count("\n") + 1 for label in labels) / columns
+    figure.set_figheight(figure.get_figheight() + 0.2 * lines)
+    legend = figure.legend(
+        handles, labels, loc="outside lower center", ncols=columns, frameon=False
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
 def draw_run_curve(rows: list[dict[str, Any]], path: Path, blind_return: float | None) -> None:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,11 @@ from iape.config.fields import flattened
 from iape.config.presets import METHODS
 from iape.config.settings import SPLIT_WORDS
 from iape.envs.interface import Levels
-from iape.envs.registry import ENV, blind_return_of
+from iape.envs.registry import ENV, blind_return_of, facts_of
 from iape.errors import choose
 from iape.parts.typed import flag
 from iape.reporting import comparison, figures, study_figures, tables
+from iape.reporting.figures import SPLIT_NAMES
 from iape.reporting.groups import Condition, Conditions, Group, make_groups
 from iape.reporting.notes import choice_notes, over_games_notes, table_notes
 from iape.reporting.over_games import over_games
@@ -24,6 +25,7 @@ from iape.reporting.records import Record, read_records
 from iape.reporting.renaming import renamed
 from iape.reporting.sweeps import Sweep, chosen, find_sweeps
 from iape.reporting.tables import Table, markdown_text
+from iape.reporting.words import game_name
 from iape.storage.files import safe_name, write_csv, write_text, writing
 from iape.storage.locks import locked
 
@@ -36,6 +38,7 @@ CURVES = (
     "Learning curves, on the first --curve-levels levels of each split, so they need not end at "
     "the table's returns. Bands, or bars for the last point, are 95% intervals over seeds."
 )
+REPORT, LONGEST_NAME = "report.md", 60
 OWN_FILES = (
     r"(curves|figure[56]|gap|sweep-.*)(-\d+)?\.(png|pdf)|(best|table|heads|games|runs)\.(csv|tex)"
 )
@@ -48,7 +51,7 @@ def write_report(root: Path, reference: str = "base", renames: Sequence[str] = (
     conditions, target = renamed(conditions, renames), root / "report"
     with locked(target, wait=True), writing(target):
         Report(target, conditions, baseline).write(left_out | repeats)
-    return target / "report.md"
+    return target / REPORT
 
 
 class Report:
@@ -62,9 +65,7 @@ class Report:
 
     def write(self, left_out: dict[str, str]) -> None:
         conditions = self._conditions
-        for path in self._target.iterdir():  # An earlier report's, which this one may not remake.
-            if re.fullmatch(OWN_FILES, path.name):
-                path.unlink()
+        _remove_report(self._target)
         self._blocks.append(INTRODUCTION if conditions else "No run has finished.")
         if len({(key.test_start, key.test_levels) for key in conditions}) > 1:
             self._blocks.append(
@@ -77,8 +78,8 @@ class Report:
             lines = (f"- {markdown_text(f'{name}: {why}')}" for name, why in left_out.items())
             self._blocks += ["## Left out", "\n".join(lines)]
         self._add_games()
-        for number, (condition, groups) in enumerate(conditions.items(), 1):
-            self._add_condition(condition, groups, f"-{number}" if len(conditions) > 1 else "")
+        for condition, groups in conditions.items():
+            self._add_condition(condition, groups)
         self._add_gaps()
         for name, found in self._tables.items():
             rows = (row for table in found for row in tables.csv_rows(table))
@@ -86,7 +87,7 @@ class Report:
             write_text(self._target / f"{name}.tex", "\n".join(map(tables.latex, found)))
         if runs := [_run_row(g, record) for g in self._groups for record in g.records.values()]:
             write_csv(self._target / "runs.csv", runs)
-        write_text(self._target / "report.md", "\n\n".join(self._blocks) + "\n")
+        write_text(self._target / REPORT, "\n\n".join(self._blocks) + "\n")
 
     def _add_choice(self, condition: Condition, sweeps: list[Sweep]) -> None:
         if best := chosen(sweeps):
@@ -102,7 +103,11 @@ class Report:
         title = f"{_game(condition)}: {_levels(condition)}"
         return Table(title, rows, baseline=baseline, infinite=infinite)
 
-    def _add_condition(self, condition: Condition, groups: list[Group], ending: str) -> None:
+    def _add_condition(self, condition: Condition, groups: list[Group]) -> None:
+        def add(name: str, caption: str, figure: Figure, *about: str) -> None:
+            about = (f"trained on {condition.train_levels} levels", *about)
+            self._add_game_figure(condition, self._conditions, name, caption, figure, *about)
+
         table = self._compare(condition, groups)
         title, blind, sweeps = table.title, _blind(condition), self._sweeps[condition]
         self._blocks.append(f"## {markdown_text(title)}")
@@ -112,17 +117,16 @@ class Report:
             if lines := [line for sweep in sweeps for line in sweep.lines(name)]:
                 figure = study_figures.return_against(name, lines, self._styles, blind)
                 caption = markdown_text(f"The return against {flag(name)}, with 95% intervals.")
-                self._add_figure(safe_name(f"sweep-{flag(name)[2:]}{ending}"), caption, figure)
+                add(safe_name(f"sweep-{flag(name)[2:]}"), caption, figure)
         groups = chosen(sweeps) or groups  # The rest would only crowd the figures.
         first, *others = {run.settings.curve_levels for g in groups for run in g.records.values()}
         on_curves = None if others else _blind(condition, first)
         curves = study_figures.learning_curves(groups, self._styles, on_curves)
-        self._add_figure(f"curves{ending}", CURVES, curves)
+        add("curves", CURVES, curves)
         for number, split in ((5, "train"), (6, "test")):
             figure = study_figures.distributions(groups, self._styles, split, self._baseline)
-            self._add_figure(
-                f"figure{number}{ending}", f"The paper's Figure {number}. {BOXES}", figure
-            )
+            caption = f"The paper's Figure {number}. {BOXES}"
+            add(f"figure{number}", caption, figure, f"played on {SPLIT_NAMES[split].lower()}")
         for group in groups:
             if rows := comparison.measure_heads(group):
                 self._blocks.append(f"### The heads of {markdown_text(group.label)}")
@@ -139,10 +143,10 @@ class Report:
         families = {family: by_count for family, by_count in families.items() if len(by_count) > 1}
         if families:
             self._blocks.append("## The gap against the number of training levels")
-        for number, (family, by_count) in enumerate(families.items(), 1):
+        for family, by_count in families.items():
             caption = markdown_text(f"{_game(family)}, {_test_levels(family)}, with 95% intervals.")
             figure = study_figures.gap_against_levels(by_count, self._styles, _blind(family))
-            self._add_figure(f"gap-{number}" if len(families) > 1 else "gap", caption, figure)
+            self._add_game_figure(family, families, "gap", caption, figure)
 
     def _add_games(self) -> None:
         for games, rows, left_out in over_games(self._sweeps):
@@ -161,9 +165,42 @@ class Report:
         self._tables[name].append(table)
         self._blocks.append(tables.markdown(table))
 
-    def _add_figure(self, name: str, caption: str, figure: Figure) -> None:
-        figures.save(figure, self._target / name)
-        self._blocks += [f"![{name}]({name}.png)", caption]
+    def _add_game_figure(
+        self,
+        condition: Condition,
+        among: Iterable[Condition],
+        name: str,
+        caption: str,
+        figure: Figure,
+        *about: str,
+    ) -> None:
+        """Its title and its file name the game. Several of one game are numbered."""
+        env, mode, game = condition.env, condition.mode, _file_name(condition)
+        words = [game_name(env, mode), *[f"{mode} mode"] * bool(facts_of(env, mode).game), *about]
+        figure.suptitle(", ".join(words), parse_math=False)
+        alike = [other for other in among if _file_name(other) == game]
+        name += f"-{alike.index(condition) + 1}" * (len(alike) > 1)
+        # The notebook of iape 0.2.0 opens the figures of a lone game by their short names.
+        is_lone = all(other.env == env for other in self._conditions)
+        self._add_figure(caption, figure, f"{game}-{name}", *[name] * is_lone)
+
+    def _add_figure(self, caption: str, figure: Figure, *names: str) -> None:
+        figures.save(figure, *(self._target / name for name in names))
+        self._blocks += [f"![{names[0]}]({names[0]}.png)", caption]
+
+
+def _remove_report(folder: Path) -> None:
+    """An earlier report's files, which this one may not remake. A user's own files stay."""
+    text = (folder / REPORT).read_text("utf-8", "replace") if (folder / REPORT).exists() else ""
+    shown = re.findall(r"^!\[(.+)\]\(\1\.png\)$", text, re.MULTILINE)
+    for path in folder.iterdir():
+        is_ours = path.stem in shown and path.suffix in (".png", ".pdf")
+        if is_ours or re.fullmatch(OWN_FILES, path.name):
+            path.unlink()
+
+
+def _file_name(condition: Condition) -> str:
+    return safe_name(condition.env).lower()[-LONGEST_NAME:].strip("-.")
 
 
 def _run_row(group: Group, record: Record) -> dict[str, Any]:

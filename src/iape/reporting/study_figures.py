@@ -1,6 +1,7 @@
 """A study's figures. A method has one colour everywhere; its variants differ in line and mark."""
 
 import dataclasses
+import itertools
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,27 +10,27 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from iape.analysis.statistics import Estimate, over_seeds
-from iape.parts.typed import flag
 from iape.reporting import comparison
 from iape.reporting.figures import (
     BLIND_STYLE,
     GREY,
     METHOD_COLOURS,
     SPLIT_NAMES,
+    add_legend,
     draw_blind,
     label_steps,
     panels,
 )
 from iape.reporting.groups import Group, labelled, spell
+from iape.reporting.words import METHOD_NAMES, action_names, in_words, setting_name
 
 LINES = ("-", "--", ":", "-.")
 MARKS = "os^Dv<>P"
-TICK_WIDTH, LEGEND_CHARACTERS_AN_INCH = 32, 11
-TICK_LINE_INCHES, AROUND_PANEL_INCHES = 0.15, 1.4
+TICK_WIDTH = 32
+TICK_LINE_INCHES, AROUND_PANEL_INCHES = 0.15, 2
 MAX_BANDS = 3  # More would hide the curves.
 Styles = Mapping[str, dict[str, Any]]
 
@@ -55,12 +56,8 @@ def learning_curves(groups: list[Group], styles: Styles, blind_return: float | N
     figure, axes = panels(len(splits), sharey=True)
     for panel, split in zip(axes, splits, strict=True):
         for place, group in enumerate(groups, 1):
-            points = defaultdict(list)
-            for row in (row for record in group.records.values() for row in record.curve):
-                if f"{split}_return" in row:
-                    points[row["step"]].append(row[f"{split}_return"])
-            steps, style = sorted(points), styles[group.key]
-            estimates = [over_seeds(points[step]) for step in steps]
+            points, style = comparison.curve(group, split), styles[group.key]
+            steps, estimates = list(points), list(points.values())
             means, lows, highs = _columns(estimates)
             panel.plot(steps, means, **style)
             if len(groups) <= MAX_BANDS:
@@ -79,18 +76,17 @@ def distributions(groups: list[Group], styles: Styles, split: str, baseline: str
     others = comparison.references(groups, baseline)
     pairs = [(group, others) for group in groups]
     measures = {
-        (f"Time to reward, less {baseline}'s", "Steps (positive is slower)"): [
+        ("Time to reward", f"Steps more than {METHOD_NAMES[baseline]}"): [
             comparison.time_differences(*pair, split) for pair in pairs
         ],
-        ("KL to infinite", "KL(infinite || agent), nats"): [
+        ("Distance from infinite levels' policy", "KL(infinite || agent), nats"): [
             comparison.divergences(*pair, split) for pair in pairs
         ],
     }
     pooled = {key: [np.concatenate([[], *own]) for own in seeds] for key, seeds in measures.items()}
     pooled = {key: values for key, values in pooled.items() if any(map(len, values))}
     figure, (*boxes, policies) = panels(len(pooled) + 1, width_ratios=[1] * len(pooled) + [1.6])
-    figure.suptitle(SPLIT_NAMES[split])
-    row_inches = TICK_LINE_INCHES * max(len(textwrap.wrap(g.label, TICK_WIDTH)) for g in groups)
+    row_inches = TICK_LINE_INCHES * max(_tick(group).count("\n") + 1 for group in groups)
     figure.set_figheight(
         max(figure.get_figheight(), AROUND_PANEL_INCHES + row_inches * len(groups))
     )
@@ -99,16 +95,26 @@ def distributions(groups: list[Group], styles: Styles, split: str, baseline: str
         panel.set(title=title, xlabel=unit)
         panel.axvline(0, color=GREY, linewidth=1)
         panel.tick_params(labelleft=panel is boxes[0])
-    for offset, group in zip(np.linspace(-0.4, 0.4, len(groups) + 2)[1:], groups, strict=False):
+    _policies(policies, groups, styles, split)
+    return _with_legend(figure, groups, styles)
+
+
+def _policies(panel: Axes, groups: list[Group], styles: Styles, split: str) -> None:
+    """Rows with different sets of actions meet at the actions' names."""
+    named = [action_names(group.first.settings) for group in groups]
+    ticks = list(dict.fromkeys(itertools.chain(*sorted(filter(None, named), key=len)[::-1])))
+    offsets = np.linspace(-0.4, 0.4, len(groups) + 2)[1:-1]
+    for offset, group, names in zip(offsets, groups, named, strict=True):
         rows = [row for record in group.records.values() for row in record.policies[split].values()]
         low, middle, high = np.percentile(rows, (25, 50, 75), axis=0)
+        places = np.array([*map(ticks.index, names)] if names else range(len(low)))
         style = {**styles[group.key], "linestyle": "none", "elinewidth": 1}
-        policies.errorbar(
-            np.arange(len(low)) + offset, middle, (middle - low, high - middle), **style
-        )
-    policies.set(title="Time-averaged policy", xlabel="Action", ylabel="Probability")
-    policies.xaxis.set_major_locator(MaxNLocator(16, integer=True))
-    return _with_legend(figure, groups, styles)
+        panel.errorbar(places + offset, middle, (middle - low, high - middle), **style)
+    panel.set(title="Time-averaged policy", xlabel="Action", ylabel="Probability")
+    if ticks:
+        panel.set_xticks(range(len(ticks)), ticks, rotation=45, ha="right", rotation_mode="anchor")
+    else:
+        panel.xaxis.set_major_locator(MaxNLocator(16, integer=True))
 
 
 def gap_against_levels(
@@ -149,7 +155,7 @@ def return_against(
             _with_bars(panel, [place + shift for place, _ in rows], returns, styles[line[0].key])
         ticks = [f"{value:g}" if are_numbers else str(value) for value in values]
         panel.set_xticks(range(len(values)), ticks, parse_math=False)
-        panel.set_xlabel(flag(name), parse_math=False)
+        panel.set_xlabel(setting_name(name).capitalize(), parse_math=False)
         panel.set(title=SPLIT_NAMES[split], ylabel="Mean return")
         draw_blind(panel, blind_return if split == "test" else None)
     return _with_legend(figure, [_unswept(line, name) for line in lines], styles, blind_return)
@@ -194,11 +200,13 @@ def _boxes(panel: Axes, groups: list[Group], styles: Styles, pooled: list[np.nda
                 orientation="horizontal",
                 **parts,
             )
-    panel.set_yticks(
-        range(len(groups)), [textwrap.fill(g.label, TICK_WIDTH) for g in groups], parse_math=False
-    )
+    panel.set_yticks(range(len(groups)), [*map(_tick, groups)], parse_math=False)
     panel.tick_params(axis="y", labelsize=8)
     panel.set_ylim(len(groups) - 0.5, -0.5)
+
+
+def _tick(group: Group) -> str:
+    return textwrap.fill(in_words(group), TICK_WIDTH)
 
 
 def _columns(estimates: list[Estimate]) -> np.ndarray:
@@ -208,18 +216,8 @@ def _columns(estimates: list[Estimate]) -> np.ndarray:
 def _with_legend(
     figure: Figure, groups: list[Group], styles: Styles, blind_return: float | None = None
 ) -> Figure:
-    entries = [(group.label, styles[group.key]) for group in groups]
+    entries = [(in_words(group), styles[group.key]) for group in groups]
     if blind_return is not None:
         entries.append((BLIND_STYLE["label"], BLIND_STYLE))
-    handles = [Line2D([], [], **style) for _, style in entries]
-    room = int(figure.get_figwidth() * LEGEND_CHARACTERS_AN_INCH)
-    labels = [textwrap.fill(label, room) for label, _ in entries]
-    columns = max(1, min(4, room // (max(map(len, labels)) + 6)))
-    lines = sum(label.count("\n") + 1 for label in labels) / columns
-    figure.set_figheight(figure.get_figheight() + 0.2 * lines)
-    legend = figure.legend(
-        handles, labels, loc="outside lower center", ncols=columns, frameon=False
-    )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    add_legend(figure, entries)
     return figure

@@ -256,6 +256,7 @@ class BossFight(BodyGame):
         "hard": Rules(SIDE, SIDE, 91, BLIND, (0.5, 13), shot_speed=0.75, waits=4),
     }
     distinct_actions = (*grid.PUSHES, FIRE)
+    buttons = ("fire",)
     backgrounds = images.SPACE_BACKGROUNDS
     sprites: ClassVar = {
         "player": [f"playerShip{name}" for name in ("1_blue", "1_green", "2_orange", "3_red")],

@@ -179,6 +179,7 @@ class CaveFlyer(BodyGame):
         "memory": Rules(60, 16, 3840, {1: 1, FIRE: 1}, most_things=32, trimmed=False),
     }
     distinct_actions = (*grid.PUSHES, FIRE)
+    buttons = ("fire",)
     backgrounds = images.SPACE_BACKGROUNDS
     has_places = True
     sprites: ClassVar = {

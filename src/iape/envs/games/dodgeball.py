@@ -288,6 +288,7 @@ class Dodgeball(BodyGame):
         ),
     }
     distinct_actions = (*grid.PUSHES, FIRE)
+    buttons = ("throw",)
     backgrounds = images.TOP_DOWN_BACKGROUNDS
     offset_shows, has_places = False, True
     sprites: ClassVar = {

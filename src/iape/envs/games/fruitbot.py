@@ -179,6 +179,7 @@ class FruitBot(BodyGame):
         ),
     }
     distinct_actions = (1, 4, 7, FIRE)
+    buttons = ("throw key",)
     backgrounds = images.TOP_DOWN_BACKGROUNDS
     offset_shows = False
     sprites: ClassVar = {

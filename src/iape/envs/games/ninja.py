@@ -195,6 +195,7 @@ class Ninja(BodyGame):
         ),
     }
     distinct_actions = (1, 2, 4, 5, 7, 8, 9, 10, 11, 12)
+    buttons = ("throw ahead", "throw up-ahead", "throw up", "throw down-ahead")
     backgrounds = images.PLATFORM_BACKGROUNDS
     has_places = True
     sprites: ClassVar = {

@@ -163,6 +163,7 @@ class Plunder(BodyGame):
         "hard": Rules(SIDE, SIDE, 128, {FIRE: 1, 7: 6}, (3, 30), ship_half=1, has_panels=True),
     }
     distinct_actions = (1, 4, 7, FIRE)
+    buttons = ("fire",)
     backgrounds = images.WATER_BACKGROUNDS[:4]
     sprites: ClassVar = {
         "ship": images.numbered("ship_", THEMES),

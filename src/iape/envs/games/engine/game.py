@@ -24,6 +24,8 @@ from iape.observations import ObservationSpec
 
 NUM_ACTIONS = 15
 PIXEL_SPEC = ObservationSpec((PIXELS, PIXELS, 3), "uint8", (PIXELS, PIXELS, 3))
+PUSH_NAMES: tuple[str, ...] = ("down-left", "left", "up-left", "down", "wait", "up")
+PUSH_NAMES += ("down-right", "right", "up-right")
 MIN_WINDOW = 3
 FINGERPRINTED_AT_ONCE = 256
 
@@ -53,6 +55,7 @@ class Game(Environment):
     modes: ClassVar[Mapping[str, Mode]]
     observations: ClassVar[tuple[str, ...]] = ("tiles", "pixels")
     distinct_actions: ClassVar[tuple[int, ...]]
+    buttons: ClassVar[tuple[str, ...]] = ()  # The names of the actions after the nine pushes.
     plane_colours: ClassVar[Mapping[str, tuple[int, int, int]]]
     option_defaults: ClassVar[Mapping[str, Any]]  # The window, if it has one.
     # How that preset sees and plays the game, unless the agent sees pixels.
@@ -141,6 +144,11 @@ class Game(Environment):
     def facts(cls, mode: str) -> Facts:
         name, known = cls.__name__.lower(), cls.modes.get(mode)
         return Facts(name, known.score_range if known else None)
+
+    @classmethod
+    def action_name(cls, action: int) -> str:
+        names = (*PUSH_NAMES, *cls.buttons)
+        return names[action] if action < len(names) else f"key {action}"
 
     @property
     def blind_policy(self) -> np.ndarray:

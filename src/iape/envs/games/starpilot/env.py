@@ -227,6 +227,7 @@ class StarPilot(BodyGame):
         "extreme": Rules(SIDE, SIDE, 1317, BLIND, top_speed=0.5, shot_half=0.2, healths=(5, 10, 2)),
     }
     distinct_actions = (*grid.PUSHES, FIRE, FIRE_LEFT)
+    buttons = ("fire right", "fire left")
     backgrounds = images.SPACE_BACKGROUNDS
     offset_shows = False
     sprites: ClassVar = {
