@@ -21,11 +21,14 @@ class Flags:
     """The method that the others are compared with."""
     rename: tuple[str, ...] = ()
     """Names for the rows, each as 'LABEL=NAME'."""
+    latex_columns: tuple[str, ...] = ()
+    """The LaTeX tables' columns, named as in the CSV files: test_return gap seeds."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     flags = cli.parse(Flags, arguments)
-    print(f"Report: {write_report(local_path('DIR', flags.dir), flags.reference, flags.rename)}")
+    root = local_path("DIR", flags.dir)
+    print(f"Report: {write_report(root, flags.reference, flags.rename, flags.latex_columns)}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from iape.errors import InputError, choose, warn
 from iape.parts.typed import read_count
 from iape.reporting.renaming import check_form
 from iape.reporting.report import write_report
+from iape.reporting.tables import read_columns
 from iape.storage.files import local_path
 from iape.studies import cells, hardware, study, workers
 
@@ -34,6 +35,8 @@ class Flags(cli.RunFlags):
     """The method that the report compares the others with."""
     rename: tuple[str, ...] = ()
     """Names for the report's rows, each as 'LABEL=NAME'."""
+    latex_columns: tuple[str, ...] = ()
+    """The LaTeX tables' columns, named as in the CSV files: test_return gap seeds."""
     workers: cli.Number | None = None
     """How many cells run side by side; by default, one for each core or GPU."""
     seeds_together: cli.Number | None = None
@@ -58,6 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         raise InputError(f"--cell {index} is past the last cell, {len(grid) - 1}")
     options: dict[str, Any] = {"platform": flags.platform, "images": flags.images}
     check_form(flags.rename)
+    columns = read_columns(flags.latex_columns)
     # A program that calls this may have registered an environment that no worker would know.
     asked = flags.workers if flags.workers is not None or arguments is None else "1"
     count = None if asked is None else read_count("--workers", asked, most=workers.MAX_WORKERS)
@@ -86,7 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, cause in unfinished.items():
         warn(f"the study is unfinished: {name}: {cause}")
     if index is None or all(study.is_finished(cell, out) for cell in grid):
-        print(f"Report: {write_report(out, reference, flags.rename)}")
+        print(f"Report: {write_report(out, reference, flags.rename, columns)}")
     return 1 if unfinished else 0
 
 

@@ -534,3 +534,30 @@ def test_a_new_report_removes_the_old_ones_figures_and_none_of_a_users(tmp_path,
     write_report(tmp_path)
     names = sorted(path.name for path in tmp_path.glob("report/*-curves.p*"))
     assert names == ["miner-curves.pdf", "miner-curves.png", "my-curves.png"]
+
+
+def test_the_latex_columns_are_chosen_and_the_curves_are_a_csv(tmp_path, quickly, capsys):
+    write_run(tmp_path, ((10, 5), (8, 5)), seed=4, steps=4096)
+    write_report(tmp_path, latex_columns=["Gap, test-return", "test_kl"])
+    lines = (tmp_path / "report/table.tex").read_text().splitlines()
+    assert lines[1::2][:3] == [
+        r"\begin{tabular}{lrr}",
+        r"Method & Gap & Test return \\",
+        r"iape (heads=2) & 4.00 & 5.00 \\",
+    ]
+    assert "Own levels" in (tmp_path / "report/heads.tex").read_text()
+    assert "did not measure test_kl" in capsys.readouterr().err
+    with pytest.raises(iape.InputError, match="did you mean gap"):
+        write_report(tmp_path, latex_columns=["gaps"])
+    (row,) = read_csv(tmp_path / "report/curves.csv")
+    assert [*row.values()] == [
+        "run0",
+        "iape (heads=2)",
+        "coinrun",
+        "easy",
+        "4",
+        "4096",
+        "1",
+        "",
+        "1",
+    ]

@@ -1,27 +1,24 @@
 """A study's report, from its saved files alone."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
-from iape.config.fields import flattened
 from iape.config.presets import METHODS
-from iape.config.settings import SPLIT_WORDS
 from iape.envs.interface import Levels
 from iape.envs.registry import ENV, blind_return_of, facts_of
-from iape.errors import choose
+from iape.errors import choose, warn
 from iape.parts.typed import flag
 from iape.reporting import comparison, figures, study_figures, tables
+from iape.reporting.exports import write_exports
 from iape.reporting.figures import SPLIT_NAMES
 from iape.reporting.groups import Condition, Conditions, Group, make_groups
 from iape.reporting.notes import choice_notes, over_games_notes, table_notes
 from iape.reporting.over_games import over_games
-from iape.reporting.records import Record, read_records
+from iape.reporting.records import read_records
 from iape.reporting.renaming import renamed
 from iape.reporting.sweeps import Sweep, chosen, find_sweeps
 from iape.reporting.tables import Table, markdown_text
@@ -39,18 +36,23 @@ CURVES = (
     "the table's returns. Bands, or bars for the last point, are 95% intervals over seeds."
 )
 REPORT, LONGEST_NAME = "report.md", 60
-OWN_FILES = (
-    r"(curves|figure[56]|gap|sweep-.*)(-\d+)?\.(png|pdf)|(best|table|heads|games|runs)\.(csv|tex)"
-)
+OWN_FILES = r"(curves|figure[56]|gap|sweep-.*)(-\d+)?\.(png|pdf)"
+OWN_FILES += r"|(best|table|heads|games|runs|curves)\.(csv|tex)"
 
 
-def write_report(root: Path, reference: str = "base", renames: Sequence[str] = ()) -> Path:
+def write_report(
+    root: Path,
+    reference: str = "base",
+    renames: Sequence[str] = (),
+    latex_columns: Sequence[str] = (),
+) -> Path:
     baseline = choose("--reference", reference, METHODS)
+    columns = tables.read_columns(latex_columns)
     records, left_out = read_records(root)
     conditions, repeats = make_groups(records)
     conditions, target = renamed(conditions, renames), root / "report"
     with locked(target, wait=True), writing(target):
-        Report(target, conditions, baseline).write(left_out | repeats)
+        Report(target, conditions, baseline).write(left_out | repeats, columns)
     return target / REPORT
 
 
@@ -63,7 +65,7 @@ class Report:
         self._tables: dict[str, list[Table]] = defaultdict(list)
         self._sweeps = {condition: find_sweeps(groups) for condition, groups in conditions.items()}
 
-    def write(self, left_out: dict[str, str]) -> None:
+    def write(self, left_out: dict[str, str], latex_columns: list[str]) -> None:
         conditions = self._conditions
         _remove_report(self._target)
         self._blocks.append(INTRODUCTION if conditions else "No run has finished.")
@@ -81,13 +83,19 @@ class Report:
         for condition, groups in conditions.items():
             self._add_condition(condition, groups)
         self._add_gaps()
-        for name, found in self._tables.items():
-            rows = (row for table in found for row in tables.csv_rows(table))
-            write_csv(self._target / f"{name}.csv", rows)
-            write_text(self._target / f"{name}.tex", "\n".join(map(tables.latex, found)))
-        if runs := [_run_row(g, record) for g in self._groups for record in g.records.values()]:
-            write_csv(self._target / "runs.csv", runs)
+        self._write_tables(latex_columns)
+        write_exports(self._target, self._groups)
         write_text(self._target / REPORT, "\n\n".join(self._blocks) + "\n")
+
+    def _write_tables(self, latex_columns: list[str]) -> None:
+        measured = {tables.SEEDS}
+        for name, found in self._tables.items():
+            write_csv(self._target / f"{name}.csv", (r for t in found for r in tables.csv_rows(t)))
+            text = "\n".join(tables.latex(table, latex_columns) for table in found)
+            write_text(self._target / f"{name}.tex", text)
+            measured.update(*(table.columns for table in found))
+        if missing := [name for name in latex_columns if name not in measured]:
+            warn(f"--latex-columns: these runs did not measure {', '.join(missing)}")
 
     def _add_choice(self, condition: Condition, sweeps: list[Sweep]) -> None:
         if best := chosen(sweeps):
@@ -201,19 +209,6 @@ def _remove_report(folder: Path) -> None:
 
 def _file_name(condition: Condition) -> str:
     return safe_name(condition.env).lower()[-LONGEST_NAME:].strip("-.")
-
-
-def _run_row(group: Group, record: Record) -> dict[str, Any]:
-    row = {"run": record.name, "label": group.label, **flattened(record.settings.values())}
-    row["extensions"] = len(record.config["extensions"])
-    for split in SPLIT_WORDS:
-        played = record.played.get(split)
-        row[f"{split}_return"] = played and float(played.returns.mean())
-    texts = {k: json.dumps(v) if isinstance(v, list) else v for k, v in row.items()}
-    return {
-        tables.csv_text(k): tables.csv_text(v) if isinstance(v, str) else v
-        for k, v in texts.items()
-    }
 
 
 def _blind(condition: Condition, first: int | None = None) -> float | None:

@@ -3,9 +3,11 @@
 import itertools
 import math
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from iape.analysis.statistics import Estimate
+from iape.errors import choose
 from iape.parts.typed import decimals_for
 
 # For each column: its heading, and the fewest decimals shown.
@@ -36,6 +38,7 @@ COLUMNS = {
     "train_mean": ("Train, normalised mean", 3),
     "train_iqm": ("Train, interquartile mean", 3),
 }
+SEEDS = "seeds"
 RETURNS = {name for name in COLUMNS if re.search("return|levels|gap", name)}
 MORE_DECIMALS, NOTABLE_SHARE = 4, 0.05
 LATEX_SPELLINGS = {
@@ -66,18 +69,26 @@ class Table(NamedTuple):
 
 
 def markdown(table: Table) -> str:
-    headings, *body = _cells(table, markdown_text, " ± ")
+    headings, *body = _cells(table, [*table.columns, SEEDS], markdown_text, " ± ")
     return "\n".join(
         f"| {' | '.join(cells)} |" for cells in (headings, ["---"] * len(headings), *body)
     )
 
 
-def latex(table: Table) -> str:
-    """It needs the booktabs package."""
+def read_columns(typed: Sequence[str]) -> list[str]:
+    words = " ".join(typed).replace(",", " ").split()
+    return list(dict.fromkeys(choose("--latex-columns", w, (*COLUMNS, SEEDS)) for w in words))
+
+
+def latex(table: Table, wanted: Sequence[str] = ()) -> str:
+    """It needs the booktabs package. A table with none of the wanted figures keeps its own."""
+    names = [*table.columns, SEEDS]
+    if set(wanted) & set(table.columns):
+        names = [name for name in wanted if name in names]
     headings, *body = (
-        " & ".join(cells) + r" \\" for cells in _cells(table, latex_text, r" $\pm$ ")
+        " & ".join(cells) + r" \\" for cells in _cells(table, names, latex_text, r" $\pm$ ")
     )
-    opening = r"\begin{tabular}{l" + "r" * (len(table.columns) + 1) + "}"
+    opening = r"\begin{tabular}{l" + "r" * len(names) + "}"
     lines = [f"% {latex_text(table.title)}", opening, r"\toprule", headings, r"\midrule", *body]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
@@ -89,7 +100,7 @@ def csv_rows(table: Table) -> list[dict[str, Any]]:
         for name in columns:
             for ending, number in zip(("", "_low", "_high"), estimates[name][:3], strict=True):
                 row[name + ending] = "" if math.isnan(number) else f"{number:.6g}"
-        row |= {"seeds": _seeds(estimates), "condition": csv_text(table.title)}
+        row |= {SEEDS: _seeds(estimates), "condition": csv_text(table.title)}
         if table.baseline is not None:
             row["reference"] = csv_text(table.baseline)
         rows.append(row)
@@ -129,7 +140,7 @@ def _decimals(table: Table, column: str) -> int:
     return tried[alike.index(min(alike))]
 
 
-def _cells(table: Table, escape: Any, plus_minus: str) -> list[list[str]]:
+def _cells(table: Table, columns: list[str], escape: Any, plus_minus: str) -> list[list[str]]:
     def show(estimate: Estimate, decimals: int, all_seeds: int) -> str:
         if not estimate.seeds:
             return "n/a"
@@ -141,11 +152,16 @@ def _cells(table: Table, escape: Any, plus_minus: str) -> list[list[str]]:
             text += f" ({low:z.{decimals}f} to {high:z.{decimals}f})"
         return text if seeds == all_seeds else f"{text} (n={seeds})"
 
-    columns = {name: _decimals(table, name) for name in table.columns}
-    names = {"baseline": escape(table.baseline or ""), "infinite": escape(table.infinite or "")}
-    headings = (COLUMNS[name][0].format(**names) for name in columns)
-    lines = [[table.first_heading, *headings, "Seeds"]]
-    for label, row in table.rows.items():
-        cells = (show(row[name], columns[name], _seeds(row)) for name in columns)
-        lines.append([escape(label), *cells, str(_seeds(row))])
-    return lines
+    def column(name: str) -> list[str]:
+        rows = table.rows.values()
+        if name == SEEDS:
+            return ["Seeds", *(str(_seeds(row)) for row in rows)]
+        decimals, heading = _decimals(table, name), COLUMNS[name][0].format(**references)
+        return [heading, *(show(row[name], decimals, _seeds(row)) for row in rows)]
+
+    references = {
+        "baseline": escape(table.baseline or ""),
+        "infinite": escape(table.infinite or ""),
+    }
+    labels = [table.first_heading, *map(escape, table.rows)]
+    return [list(line) for line in zip(labels, *map(column, columns), strict=True)]
