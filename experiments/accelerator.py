@@ -11,10 +11,10 @@ from typing import Any
 from iape.config import cli
 from iape.errors import RunError
 from iape.parts.typed import read_count
+from iape.reporting import openai_ppo
 from iape.storage.files import local_path, read_json, write_json
 
-# OpenAI's PPO on unseen levels after 25M steps, from the logs in openai/train-procgen (MIT).
-OPENAI_PPO = {"coinrun": 8.67, "bigfish": 4.78}
+PPO_GAMES = ("coinrun", "bigfish")
 PAPER_METHODS, PAPER_STEPS = ("base", "iape"), 256_000_000
 TRAINING_SHARE = 0.8  # Of the time that is left. The rest compiles and evaluates.
 
@@ -67,7 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         stage("profile", "speed.profile", "", "profile", "summary.json")
         for suite in ("envs", "maze", "heist", "miner", "bodies"):
             timed(suite)
-        for game, reference in OPENAI_PPO.items():
+        for game in PPO_GAMES:
+            reference = openai_ppo.mean_return(game, openai_ppo.STEPS[-1])
             found = stage(game, "train", f"--preset procgen --env {game}", game, "summary.json")
             print(f"{game}: test return {found['test']['mean_return']:.2f}; OpenAI's {reference}")
         fitting = int(TRAINING_SHARE * speed * (end - time.time()) / len(PAPER_METHODS))

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 import iape
 from iape.analysis import measurements, statistics
+from iape.envs.games import GAMES
 from iape.envs.games.blind import blind_return
-from iape.reporting import comparison, tables
+from iape.reporting import comparison, openai_ppo, tables
 from iape.reporting.groups import make_groups
 from iape.reporting.records import read_records
 from iape.reporting.report import write_report
@@ -210,15 +211,19 @@ def test_a_folder_with_no_runs_is_refused(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("games", "seeds", "ratio"), [(2, 3, 1), (2, 3, 5), (4, 3, 2), (2, 10, 1)])
+@pytest.mark.parametrize(
+    ("games", "seeds", "ratio"), [(2, 3, 1), (2, 3, 5), (4, 3, 2), (16, 3, 9), (2, 10, 1)]
+)
 def test_the_intervals_over_games_cover(games, seeds, ratio):
     random, spreads = np.random.default_rng(0), np.geomspace(1, ratio, games)[:, None]
     means = 2.0 * np.arange(games)[:, None]
     draws = means + spreads * random.normal(size=(600, games, seeds))
-    has_iqm = seeds >= statistics.MIN_SEEDS_FOR_IQM
+    has_iqm = seeds >= statistics.MIN_SEEDS_FOR_IQM or games >= statistics.MIN_GAMES_FOR_IQM
+    endless = means + spreads * random.normal(size=(games, 50_000))
     for statistic in (statistics.mean_over_games, *[statistics.interquartile_mean] * has_iqm):
         bounds = np.array([statistic(list(scores))[1:3] for scores in draws])
-        assert 0.92 <= np.mean((bounds[:, 0] < means.mean()) & (means.mean() < bounds[:, 1])) < 0.99
+        truth = statistic(list(endless)).value
+        assert 0.92 <= np.mean((bounds[:, 0] < truth) & (truth < bounds[:, 1])) < 0.995
 
 
 @pytest.mark.parametrize(
@@ -561,3 +566,44 @@ def test_the_latex_columns_are_chosen_and_the_curves_are_a_csv(tmp_path, quickly
         "",
         "1",
     ]
+
+
+def test_several_games_open_with_one_table_and_one_figure(tmp_path, figures):
+    # Maze's returns run from 5 to 10, and Ninja's from 3.5 to 10.
+    returns = {
+        ("base", "maze"): (5, 6, 7),
+        ("base", "ninja"): (3.5, 3.5, 10),
+        ("infinite", "maze"): (6, 8, 10, 5.5),
+        ("infinite", "ninja"): (10, 10, 10),
+    }
+    for (method, env), seeds in returns.items():
+        for seed, paid in enumerate(seeds):
+            write_run(tmp_path, test=[(paid, 1)] * 2, method=method, env=env, seed=seed, steps="8M")
+    row = table(tmp_path, "games")["infinite"]
+    assert float(row["test_mean_over_base"]) == pytest.approx((0.4 + 2 / 3) / 2, 1e-5)
+    assert float(row["test_chance"]) == pytest.approx((8.5 / 12 + 7.5 / 9) / 2, 1e-5)
+    blocks = (tmp_path / "report/report.md").read_text().split("\n\n")[2:5]
+    assert [block[:8] for block in blocks] == ["## Over ", "| Method", "![games]"]
+    figure = figures["games"]
+    assert [panel.get_title() for panel in figure.axes[2:]] == [
+        "Chance to beat Base",
+        "Maze",
+        "Ninja",
+    ]
+    assert legend(figure)[-2] == "OpenAI's PPO from pixels, 200 levels, 10M steps"
+    assert [line.get_ydata()[0] for line in figure.axes[3].lines[-2:]] == [5.21, 8.10]
+    assert "test_chance" not in table(tmp_path, "games", reference="l2")["base"]
+
+
+def test_openais_ppo_has_the_normalised_means_of_its_logs():
+    for steps, expected in zip(
+        openai_ppo.STEPS, ((0.21, 0.31), (0.27, 0.44), (0.35, 0.64)), strict=True
+    ):
+        scores = [
+            measurements.normalised(
+                [openai_ppo.mean_return(name, steps, unbounded) for unbounded in (False, True)],
+                game.facts("easy").score_range,
+            )
+            for name, game in GAMES.items()
+        ]
+        assert np.mean(scores, axis=0) == pytest.approx(expected, abs=0.006)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import rel_entr
 
 
@@ -48,6 +49,6 @@ def returns_by_ownership(
     return tuple(float(returns[m].mean()) if m.any() else np.nan for m in (own, ~own))  # type: ignore[return-value]
 
 
-def normalised(returns: np.ndarray | float, score_range: Any) -> np.ndarray:
+def normalised(returns: ArrayLike, score_range: Any) -> np.ndarray:
     low, high = score_range
     return (np.asarray(returns) - low) / (high - low)

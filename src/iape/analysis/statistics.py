@@ -7,7 +7,8 @@ import numpy as np
 from scipy import stats
 
 MIN_SEEDS = 3
-MIN_SEEDS_FOR_IQM = 10  # With fewer, no interval that we simulated covers 92% of the time.
+# With fewer of both, no interval that we simulated covers 92% of the time.
+MIN_SEEDS_FOR_IQM, MIN_GAMES_FOR_IQM = 10, 4
 CONFIDENCE = 0.95
 
 
@@ -31,32 +32,40 @@ def over_seeds(values: Iterable[float]) -> Estimate:
 
 def mean_over_games(scores: Sequence[np.ndarray]) -> Estimate:
     """`scores` holds each game's seeds. Welch's interval: a bootstrap of few is too narrow."""
-    value, counts = (
-        float(np.mean([np.mean(game) for game in scores])),
-        np.array([*map(len, scores)]),
-    )
-    if counts.min() < MIN_SEEDS:
-        return Estimate(value, np.nan, np.nan, int(counts.min()))
-    variances = np.array([stats.sem(game) / len(scores) for game in scores]) ** 2
-    spread = np.sum(variances**2 / (counts - 1))
-    freedom = np.floor(variances.sum() ** 2 / spread + 1e-9) if spread else 1
-    return _student(value, np.sqrt(variances.sum()), freedom, int(counts.min()))
+    if not (seeds := min(map(len, scores))):
+        return over_seeds([])
+    value = float(np.mean([np.mean(game) for game in scores]))
+    if seeds < MIN_SEEDS:
+        return Estimate(value, np.nan, np.nan, seeds)
+    return _student(value, *_welch(scores, [1 / len(scores)] * len(scores)), seeds)
 
 
 def interquartile_mean(scores: Sequence[np.ndarray]) -> Estimate:
-    """Of all games' seeds together, with the jackknife's variance."""
+    """Of all games' seeds together. Its variance is that of the scores held to the quartiles."""
+    pooled, seeds = np.concatenate(scores), min(map(len, scores))
+    value = float(stats.trim_mean(pooled, 0.25))
+    if seeds < (MIN_SEEDS if len(scores) >= MIN_GAMES_FOR_IQM else MIN_SEEDS_FOR_IQM):
+        return Estimate(value, np.nan, np.nan, seeds)
+    held = [np.clip(game, *np.quantile(pooled, (0.25, 0.75))) for game in scores]
+    error, freedom = _welch(held, [2 * len(game) / len(pooled) for game in scores])
+    # Half of the scores are trimmed, and so is half of the freedom.
+    return _student(value, error, max(freedom // 2, seeds - 1), seeds)
 
-    def of(games: Sequence[np.ndarray]) -> float:
-        return float(stats.trim_mean(np.concatenate(games), 0.25))
 
-    seeds, variance = min(map(len, scores)), 0.0
-    if seeds < MIN_SEEDS_FOR_IQM:
-        return Estimate(of(scores), np.nan, np.nan, seeds)
-    for index, game in enumerate(scores):
-        others = [*scores[:index], *scores[index + 1 :]]
-        without_one = [of([np.delete(game, seed), *others]) for seed in range(len(game))]
-        variance += (len(game) - 1) * float(np.var(without_one))
-    return _student(of(scores), np.sqrt(variance), seeds - 1, seeds)
+def chance_to_beat(scores: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> Estimate:
+    """That a random seed beats a random one of the other's, on a random game. A tie is half."""
+    pairs = zip(scores, others, strict=True)
+    chances = [np.mean(1 + np.sign(np.subtract.outer(own, other))) / 2 for own, other in pairs]
+    return Estimate(float(np.mean(chances)), np.nan, np.nan, min(map(len, scores)))
+
+
+def _welch(scores: Sequence[np.ndarray], weights: Sequence[float]) -> tuple[float, float]:
+    """The standard error of a weighted sum of the games' means, and its degrees of freedom."""
+    counts = np.array([*map(len, scores)])
+    variances = np.square(weights) * [np.var(game, ddof=1) for game in scores] / counts
+    spread = np.sum(variances**2 / (counts - 1))
+    freedom = np.floor(variances.sum() ** 2 / spread + 1e-9) if spread else 1
+    return np.sqrt(variances.sum()), freedom
 
 
 def _student(value: float, error: float, freedom: float, seeds: int) -> Estimate:

@@ -39,11 +39,13 @@ BLIND_STYLE: dict[str, Any] = {
 
 def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(max(4.4 * columns, 6), 3.9 * rows), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
-    for panel in axes:
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.grid(alpha=0.2)
-    return figure, axes
+    return figure, [*map(tidied, figure.subplots(rows, columns, squeeze=False, **options).flat)]
+
+
+def tidied(panel: Axes) -> Axes:
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.grid(alpha=0.2)
+    return panel
 
 
 def label_steps(panel: Axes) -> None:

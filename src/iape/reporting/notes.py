@@ -1,12 +1,13 @@
 """The notes under a table: what its columns mean, and what its numbers rest on."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
-from iape.analysis.statistics import MIN_SEEDS, MIN_SEEDS_FOR_IQM
+from iape.analysis.statistics import MIN_GAMES_FOR_IQM, MIN_SEEDS, MIN_SEEDS_FOR_IQM
 from iape.config.fields import VALIDATION_START
 from iape.parts.typed import flag
 from iape.reporting.groups import Group
+from iape.reporting.over_games import OverGames
+from iape.reporting.overview import Published
 from iape.reporting.sweeps import Sweep
 from iape.reporting.tables import Table, markdown_text
 
@@ -50,18 +51,31 @@ def choice_notes(sweeps: list[Sweep], blind_return: float | None) -> list[str]:
     return notes
 
 
-def over_games_notes(left_out: Mapping[str, list[str]]) -> list[str]:
-    return [
+def over_games_notes(found: OverGames, baseline: str, others: list[Published]) -> list[str]:
+    notes = [
         "A row is one request that finished on every game, normalised by Procgen's ranges. A value "
         "that differs between the games is given for each.",
         f"The mean's 95% interval is Welch's, and needs {MIN_SEEDS} seeds. The interquartile "
-        f"mean's needs {MIN_SEEDS_FOR_IQM}: with fewer, none holds.",
-        *(
-            markdown_text(
-                f"Left out, since not every game has its like: {label} on {', '.join(games)}."
-            )
-            for label, games in left_out.items()
-        ),
+        f"mean's also needs {MIN_GAMES_FOR_IQM} games, or else {MIN_SEEDS_FOR_IQM} seeds. They "
+        "cover the choice of seeds, and not of games.",
+        "The chance is that a random seed has a higher test return than a random seed of the "
+        "reference, on a random game. A tie counts as half."
+        if found.reference
+        else f"No row is compared with `{baseline}`, since no plain form of it is on every game.",
+    ]
+    notes += [
+        f"{other.label}, has a normalised mean of {other.figures['mean']:.3f} on these games. "
+        "It is from the logs in openai/train-procgen."
+        for other in others
+    ]
+    groups = (group for row in found.rows for group in row.agent)
+    if others and any(group.traits["observation"] != "pixels" for group in groups):
+        notes.append("Tiles make a game easier than pixels do, so that is a mark and not a rival.")
+    return notes + [
+        markdown_text(
+            f"Left out, since not every game has its like: {label} on {', '.join(games)}."
+        )
+        for label, games in found.left_out.items()
     ]
 
 

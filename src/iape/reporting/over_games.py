@@ -19,16 +19,23 @@ STATISTICS = {"mean": statistics.mean_over_games, "iqm": statistics.interquartil
 # An agent is the same in these on every game, whether or not they were asked for.
 ALWAYS = {"method", "preset", "learner_version", "sees_pixels", *OFF}
 Agent = list[Group]  # One row of each game.
-Rows = dict[str, dict[str, statistics.Estimate]]
+
+
+class Row(NamedTuple):
+    named: Group  # It stands for all games, and has the row's label.
+    agent: Agent
+    figures: dict[str, statistics.Estimate]
 
 
 class OverGames(NamedTuple):
     conditions: list[Condition]  # One for each game.
-    rows: Rows
+    rows: list[Row]
+    drawn: list[Row]  # Those that validation chose, if it had a choice.
+    reference: str  # Its label. Empty if no row is the reference on every game.
     left_out: Mapping[str, list[str]]  # Rows that some game lacks, with the games that have them.
 
 
-def over_games(sweeps: Mapping[Condition, list[Sweep]]) -> list[OverGames]:
+def over_games(sweeps: Mapping[Condition, list[Sweep]], baseline: str) -> list[OverGames]:
     """Games with the same mode and levels. If one is on two engines, each engine has a table."""
     alike: dict[Condition, list[Condition]] = defaultdict(list)
     for condition in sweeps:
@@ -41,7 +48,7 @@ def over_games(sweeps: Mapping[Condition, list[Sweep]]) -> list[OverGames]:
             by_engine[member.env.rpartition(":")[0]].append(member)
         for games in [members] if _each_once(members) else by_engine.values():
             if len(games) > 1 and _each_once(games):
-                found.append(_table(games, sweeps))
+                found.append(_table(games, sweeps, baseline))
     return found
 
 
@@ -49,20 +56,24 @@ def _each_once(games: list[Condition]) -> bool:
     return len({facts_of(game.env, game.mode).game for game in games}) == len(games)
 
 
-def _table(games: list[Condition], sweeps: Mapping[Condition, list[Sweep]]) -> OverGames:
+def _table(
+    games: list[Condition], sweeps: Mapping[Condition, list[Sweep]], baseline: str
+) -> OverGames:
     every = [[group for sweep in sweeps[game] for group in sweep.groups] for game in games]
     complete = _agents(every, lambda group: group.traits)
     picked = []
     if any(chosen(sweeps[game]) for game in games):
         picked = _agents([_winners(sweeps[game]) for game in games], family_of)
-    rows = _rows(picked, games, ("chosen on validation levels",)) | _rows(complete, games, ())
+    named = _named(picked, ("chosen on validation levels",)) + _named(complete, ())
+    label, reference = _reference(named, baseline)
+    rows = [Row(group, agent, _measure(agent, reference, games)) for group, agent in named]
     left_out = defaultdict(list)
     for place, game in enumerate(games):
         used = {agent[place].key for agent in complete}
         for group in every[place]:
             if group.key not in used:
                 left_out[group.label].append(game.env)
-    return OverGames(games, rows, left_out)
+    return OverGames(games, rows, rows[: len(picked) or None], label, left_out)
 
 
 def _winners(sweeps: list[Sweep]) -> list[Group]:
@@ -102,7 +113,7 @@ def _kind(group: Group) -> Traits:
     return {"sees_pixels": group.traits["observation"] == "pixels"}
 
 
-def _rows(agents: list[Agent], games: list[Condition], remarks: tuple[str, ...]) -> Rows:
+def _named(agents: list[Agent], remarks: tuple[str, ...]) -> list[tuple[Group, Agent]]:
     def as_one(agent: Agent) -> Group:
         """A value that differs between the games is given for each, as in 0.001/0.003."""
         traits = dict(agent[0].traits)
@@ -111,21 +122,48 @@ def _rows(agents: list[Agent], games: list[Condition], remarks: tuple[str, ...])
             traits[name] = "/".join(values) if len(set(values)) > 1 else traits[name]
         return dataclasses.replace(agent[0], traits=traits)
 
-    def scores(agent: Agent, split: str) -> list[np.ndarray]:
-        return [
-            normalised(
-                comparison.mean_returns(own, split), facts_of(game.env, game.mode).score_range
-            )
-            for game, own in zip(games, agent, strict=True)
-        ]
-
     merged = [as_one(agent) for agent in agents]
     by_key = {group.key: agent for group, agent in zip(merged, agents, strict=True)}
-    return {
-        dataclasses.replace(group, variant=group.variant + remarks).label: {
-            f"{split}_{name}": statistic(scores(by_key[group.key], split))
-            for split in ("test", "train")
-            for name, statistic in STATISTICS.items()
-        }
+    return [
+        (dataclasses.replace(group, variant=group.variant + remarks), by_key[group.key])
         for group in (labelled(merged) if merged else [])
+    ]
+
+
+def _reference(named: list[tuple[Group, Agent]], baseline: str) -> tuple[str, Agent | None]:
+    by_game = zip(*(agent for _, agent in named), strict=True)
+    own = (comparison.references([*{g.key: g for g in gs}.values()], baseline) for gs in by_game)
+    keys = [found.baseline and found.baseline.key for found in own]
+    found = ((group.label, agent) for group, agent in named if [g.key for g in agent] == keys)
+    return next(found, ("", None))
+
+
+def _measure(
+    agent: Agent, reference: Agent | None, games: list[Condition]
+) -> dict[str, statistics.Estimate]:
+    def scores(agent: Agent, split: str) -> list[np.ndarray]:
+        return [
+            normalised(comparison.mean_returns(own, split), facts_of(g.env, g.mode).score_range)
+            for g, own in zip(games, agent, strict=True)
+        ]
+
+    def summary(split: str) -> dict[str, statistics.Estimate]:
+        return {f"{split}_{name}": of(scores(agent, split)) for name, of in STATISTICS.items()}
+
+    over = chance = statistics.over_seeds([])
+    if reference:
+        own, theirs = scores(agent, "test"), scores(reference, "test")
+        over = statistics.mean_over_games([*map(_paired, agent, own, reference, theirs)])
+        chance = statistics.chance_to_beat(own, theirs)
+    return {
+        **summary("test"),
+        "test_mean_over_base": over,
+        "test_chance": chance,
+        **summary("train"),
     }
+
+
+def _paired(group: Group, scores: np.ndarray, other: Group, others: np.ndarray) -> np.ndarray:
+    """The differences at the seeds that both have."""
+    _, own, theirs = np.intersect1d([*group.records], [*other.records], return_indices=True)
+    return scores[own] - others[theirs]

@@ -18,6 +18,7 @@ from iape.reporting.figures import SPLIT_NAMES
 from iape.reporting.groups import Condition, Conditions, Group, make_groups
 from iape.reporting.notes import choice_notes, over_games_notes, table_notes
 from iape.reporting.over_games import over_games
+from iape.reporting.overview import overview, published
 from iape.reporting.records import read_records
 from iape.reporting.renaming import renamed
 from iape.reporting.sweeps import Sweep, chosen, find_sweeps
@@ -35,6 +36,7 @@ CURVES = (
     "Learning curves, on the first --curve-levels levels of each split, so they need not end at "
     "the table's returns. Bands, or bars for the last point, are 95% intervals over seeds."
 )
+OVERVIEW = f"At the top, the table's figures for the test levels. {CURVES}"
 REPORT, LONGEST_NAME = "report.md", 60
 OWN_FILES = r"(curves|figure[56]|gap|sweep-.*)(-\d+)?\.(png|pdf)"
 OWN_FILES += r"|(best|table|heads|games|runs|curves)\.(csv|tex)"
@@ -74,12 +76,12 @@ class Report:
                 "**These runs have different test levels.** Each set has its own table, and no "
                 "figure is compared across them."
             )
+        self._add_games()
         for condition, sweeps in self._sweeps.items():
             self._add_choice(condition, sweeps)
         if left_out:
             lines = (f"- {markdown_text(f'{name}: {why}')}" for name, why in left_out.items())
             self._blocks += ["## Left out", "\n".join(lines)]
-        self._add_games()
         for condition, groups in conditions.items():
             self._add_condition(condition, groups)
         self._add_gaps()
@@ -127,8 +129,7 @@ class Report:
                 caption = markdown_text(f"The return against {flag(name)}, with 95% intervals.")
                 add(safe_name(f"sweep-{flag(name)[2:]}"), caption, figure)
         groups = chosen(sweeps) or groups  # The rest would only crowd the figures.
-        first, *others = {run.settings.curve_levels for g in groups for run in g.records.values()}
-        on_curves = None if others else _blind(condition, first)
+        on_curves = _blind_on_curves(condition, groups)
         curves = study_figures.learning_curves(groups, self._styles, on_curves)
         add("curves", CURVES, curves)
         for number, split in ((5, "train"), (6, "test")):
@@ -157,14 +158,21 @@ class Report:
             self._add_game_figure(family, families, "gap", caption, figure)
 
     def _add_games(self) -> None:
-        for games, rows, left_out in over_games(self._sweeps):
-            title = (
-                f"{', '.join(game.env for game in games)} ({games[0].mode}): {_levels(games[0])}"
-            )
+        every = over_games(self._sweeps, self._baseline)
+        for number, found in enumerate(every, 1):
+            games = found.conditions
+            title = f"{', '.join(g.env for g in games)} ({games[0].mode}): {_levels(games[0])}"
             self._blocks.append(f"## Over the games {markdown_text(title)}")
-            if rows:
-                self._add_table("games", Table(title, rows))
-            self._add_notes(over_games_notes(left_out))
+            if found.rows:
+                rows = {row.named.label: row.figures for row in found.rows}
+                self._add_table("games", Table(title, rows, baseline=found.reference))
+                blind = {
+                    game: _blind_on_curves(game, [row.agent[place] for row in found.drawn])
+                    for place, game in enumerate(games)
+                }
+                name = f"games-{number}" if len(every) > 1 else "games"
+                self._add_figure(OVERVIEW, overview(found, blind), name)
+            self._add_notes(over_games_notes(found, self._baseline, published(found)))
 
     def _add_notes(self, notes: list[str]) -> None:
         self._blocks.append("\n".join(f"- {note}" for note in notes))
@@ -215,6 +223,11 @@ def _blind(condition: Condition, first: int | None = None) -> float | None:
     """On the test levels, or on the first of them."""
     levels = Levels(condition.test_start, condition.test_levels).numbers()[:first]
     return blind_return_of(condition.env, condition.mode, levels)
+
+
+def _blind_on_curves(condition: Condition, groups: list[Group]) -> float | None:
+    first, *others = {run.settings.curve_levels for g in groups for run in g.records.values()}
+    return None if others else _blind(condition, first)
 
 
 def _game(condition: Condition) -> str:

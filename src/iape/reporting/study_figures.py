@@ -55,20 +55,26 @@ def learning_curves(groups: list[Group], styles: Styles, blind_return: float | N
     splits = _splits(groups)
     figure, axes = panels(len(splits), sharey=True)
     for panel, split in zip(axes, splits, strict=True):
-        for place, group in enumerate(groups, 1):
-            points, style = comparison.curve(group, split), styles[group.key]
-            steps, estimates = list(points), list(points.values())
-            means, lows, highs = _columns(estimates)
-            panel.plot(steps, means, **style)
-            if len(groups) <= MAX_BANDS:
-                panel.fill_between(steps, lows, highs, color=style["color"], alpha=0.12, lw=0)
-            elif steps and not np.isnan(lows[-1]):
-                beside = steps[-1] * (1.02 + 0.15 * place / len(groups))
-                _with_bars(panel, [beside], estimates[-1:], style)
+        curves = [comparison.curve(group, split) for group in groups]
+        draw_curves(panel, curves, [styles[group.key] for group in groups])
         draw_blind(panel, blind_return if split == "test" else None)
         label_steps(panel)
         panel.set(title=SPLIT_NAMES[split], ylabel="Mean return")
     return _with_legend(figure, groups, styles, blind_return)
+
+
+def draw_curves(
+    panel: Axes, curves: list[dict[int, Estimate]], styles: list[dict[str, Any]]
+) -> None:
+    for place, (curve, style) in enumerate(zip(curves, styles, strict=True), 1):
+        steps, estimates = list(curve), list(curve.values())
+        means, lows, highs = _columns(estimates)
+        panel.plot(steps, means, **style)
+        if len(curves) <= MAX_BANDS:
+            panel.fill_between(steps, lows, highs, color=style["color"], alpha=0.12, lw=0)
+        elif steps and not np.isnan(lows[-1]):
+            beside = steps[-1] * (1.02 + 0.15 * place / len(curves))
+            _with_bars(panel, [beside], estimates[-1:], style)
 
 
 def distributions(groups: list[Group], styles: Styles, split: str, baseline: str) -> Figure:

@@ -35,6 +35,8 @@ COLUMNS = {
     "test_levels": ("Test levels", 2),
     "test_mean": ("Test, normalised mean", 3),
     "test_iqm": ("Test, interquartile mean", 3),
+    "test_mean_over_base": ("Normalised mean over {baseline}", 3),
+    "test_chance": ("Chance to beat {baseline}", 2),
     "train_mean": ("Train, normalised mean", 3),
     "train_iqm": ("Train, interquartile mean", 3),
 }
