@@ -64,13 +64,11 @@ def draw(
     columns, rows = apart(lambda: (bits_over(left, right), bits_over(top, bottom)))
     # For each body and row of the screen, where that row would start among the colours.
     row_starts = (start - left)[:, None] + (ALL - top[:, None]) * width[:, None]
-    row_starts = apart(lambda: jnp.pad(row_starts, ((1, 0), (0, 0))).T.ravel())
-    lines = ALL[:, None] * (len(order) + 1)
+    row_starts = apart(lambda: jnp.pad(row_starts, ((1, 0), (0, 0))).ravel())
 
     def colours_of(found: Array) -> Array:
-        indices = row_starts.at[lines + found].get(
-            mode="promise_in_bounds", wrap_negative_indices=False
-        )
+        lines = found.astype(jnp.int32) * PIXELS + ALL[:, None]
+        indices = row_starts.at[lines].get(mode="promise_in_bounds", wrap_negative_indices=False)
         return jnp.take(colours, indices + ALL, mode="clip")
 
     for found in _stacked(rows, columns, depth):
