@@ -83,13 +83,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for name in only
     ]
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The cases share a GPU.
-    with _process() as process:  # This one must not hold the accelerator.
-        platform = process.submit(_platform, flags.platform).result()
+    platform = "cpu"  # Counting kernels needs no card, and its plugin would complain of none.
+    if set(only) != {"kernels"}:
+        with _process() as process:  # This one must not hold the accelerator.
+            platform = process.submit(_platform, flags.platform).result()
     suites = make_suites(platform == "cpu", given)
     report: dict[str, Any] = {"cores": os.cpu_count(), "jax": version("jax"), "repeats": repeats}
     out = local_path("--out", flags.out)
     out.parent.mkdir(parents=True, exist_ok=True)
-    if "check" in only or (platform != "cpu" and flags.check and only != ["kernels"]):
+    if "check" in only or (platform != "cpu" and flags.check):
         report["check"] = _check(platform, given["precision"])
         write_json(out, report)
     if "kernels" in only:
