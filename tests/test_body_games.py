@@ -1,5 +1,7 @@
 """The twelve games of bodies against recordings of the real engine, and all 16 against EnvPool."""
 
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -186,10 +188,10 @@ def test_the_velocity_is_painted_as_in_envpool(procgen, name):
 @pytest.mark.full
 def test_the_distinct_actions_do_all_that_procgens_do_and_each_does_something_else(name):
     game, actions, traces = Compiled(name, "easy"), np.arange(WIDTH, dtype=np.int32) % 15, []
-    for level in range(4):
+    for level, leaving in itertools.product(range(4), (0, 3)):  # Steps away from the walls.
         states = game.reset([level])
-        for time in range(24):  # First away from the walls.
-            states = game.step(states, actions if time > 2 else np.full_like(actions, 8))[0]
+        for time in range(24):
+            states = game.step(states, actions if time >= leaving else np.full_like(actions, 8))[0]
             leaves = jax.tree.leaves((states.player, states.world))
             traces += [np.reshape(leaf, (WIDTH, -1)) for leaf in leaves if leaf.dtype != bool]
             traces += [
