@@ -165,8 +165,8 @@ def _bodies(sizes: dict[str, Any]) -> Suite:
 
 def _unbounded(name: str, ours: Callable[..., Case]) -> Suite:
     cases = {
-        "200 levels": ours(10, env=name, method="l2", train_levels=200),
-        "unbounded": ours(10, env=name, method="infinite"),
+        "200 levels": ours(30, env=name, method="l2", train_levels=200),
+        "unbounded": ours(30, env=name, method="infinite"),
     }
     return Suite(
         cases,
