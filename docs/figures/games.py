@@ -7,18 +7,25 @@ import numpy as np
 from PIL import Image
 
 import iape
+from iape.envs.games import GAMES
 
+# The mode, the level, and how many steps the blind policy takes first.
 SCENES = {"coinrun": ("hard", 4, 14), "maze": ("easy", 7, 0), "heist": ("hard", 5, 0)}
-SCENES |= {"miner": ("easy", 3, 0)}
-SCALE, MARGIN, JUMP_RIGHT = 3, 2, 8
+SCENES |= {"miner": ("easy", 3, 0), "bigfish": ("easy", 2, 70), "starpilot": ("easy", 3, 70)}
+SCENES |= {"plunder": ("easy", 1, 120), "bossfight": ("easy", 4, 22), "fruitbot": ("easy", 2, 12)}
+SCENES |= {"leaper": ("easy", 7, 0), "chaser": ("easy", 1, 53), "caveflyer": ("easy", 6, 3)}
+SCALE, MARGIN, COLUMNS = 2, 1, 8
 
 pictures = []
-for name, (mode, level, steps) in SCENES.items():
+for name in GAMES:
+    mode, level, steps = SCENES.get(name, ("easy", 5, 0))
     env = iape.envs.make(name, mode=mode, observation="pixels")
     state, step = jax.jit(env.reset)(level), jax.jit(env.step)
-    for _ in range(steps):
-        state = step(state, JUMP_RIGHT)[0]
-    margins = ((0, 0), (MARGIN, MARGIN), (0, 0))
-    pictures.append(np.pad(jax.jit(env.observe)(state), margins, constant_values=255))
-row = np.concatenate(pictures, axis=1).repeat(SCALE, 0).repeat(SCALE, 1)
-Image.fromarray(row).save(Path(__file__).with_suffix(".png"), optimize=True)
+    for action in np.random.default_rng(0).choice(15, steps, p=env.blind_policy):
+        state = step(state, action)[0]
+    draw = jax.jit(lambda tables, state, env=env: env.with_tables(tables).observe(state))
+    margins = ((MARGIN, MARGIN), (MARGIN, MARGIN), (0, 0))
+    pictures.append(np.pad(draw(env.tables(), state), margins, constant_values=255))
+rows = [np.hstack(pictures[start : start + COLUMNS]) for start in range(0, len(GAMES), COLUMNS)]
+picture = np.vstack(rows).repeat(SCALE, 0).repeat(SCALE, 1)
+Image.fromarray(picture).save(Path(__file__).with_suffix(".png"), optimize=True)
