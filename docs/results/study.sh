@@ -6,6 +6,7 @@ kept=$(dirname "$0")/games
 games=${*:-maze coinrun heist miner bigfish starpilot plunder bossfight fruitbot leaper dodgeball
     chaser climber ninja caveflyer jumper}
 
+mkdir -p "$kept"
 for game in $games; do
     [ -e "$kept/$game-table.csv" ] && continue
     python -m iape.experiments.study --env "$game" --methods base l2 iape curious infinite --seeds 3 \
