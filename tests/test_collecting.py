@@ -224,6 +224,7 @@ def test_keeping_stocking_or_refilling_levels_changes_no_result():
         assert_trees_close(play(DeviceBatch(Costly(), 20, levels, stocks_up=True))[1], expected)
 
 
+@pytest.mark.full
 def test_an_accelerator_builds_few_more_levels_than_it_uses_and_trains_as_a_cpu_does():
     experiment = build(tiny(unbounded=True, rollout=128, steps=4096), env=Countdown())
     drivers = [DeviceDriver(experiment.loop(name), one_device()) for name in ("cpu", "gpu")]

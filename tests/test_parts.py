@@ -16,6 +16,7 @@ from probes import Recall
 
 import iape
 from iape.config import cli
+from iape.envs.games import GAMES
 from iape.envs.registry import ENVIRONMENTS
 from iape.experiments import evaluate, train
 from iape.losses import Loss
@@ -248,7 +249,14 @@ def test_an_encoder_is_the_same_as_a_class_and_as_a_module():
     assert ENCODER.load(Normed(width=9)).defaults() == {"width": 9}
 
 
-@pytest.mark.parametrize("name", ENVIRONMENTS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        # The games share their interface, so one of each kind will do for the short tier.
+        pytest.param(name, marks=[pytest.mark.full] * (name in GAMES.keys() - {"maze", "bigfish"}))
+        for name in ENVIRONMENTS
+    ],
+)
 def test_every_environment_in_the_table_keeps_the_contract(name, request):
     if name.startswith("procgen"):
         request.getfixturevalue("procgen")
