@@ -1,6 +1,7 @@
 """Whether a device plays the recorded games as Procgen did, and learns as the CPU does."""
 
 import importlib.util
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import optax
+from tqdm.contrib.concurrent import thread_map
 
 from iape import envs
 from iape.config.settings import Settings, make_settings
@@ -22,7 +24,7 @@ from iape.training.optimizers import make_optimizer
 from iape.training.step import Loop
 
 RECORDINGS = Path(__file__).with_name("recordings")
-MAX_PIXEL_ERROR = 0.1
+MAX_PIXEL_ERROR, MAX_THREADS = 0.1, 8
 # Relative to their length. Adam's first step is nearly a sign, so it magnifies small differences.
 TOLERANCES = {"f32": {"gradient": 1e-3, "step": 0.05}, "bf16": {"gradient": 0.1, "step": 0.5}}
 Arrays = Mapping[str, np.ndarray]
@@ -38,12 +40,17 @@ def check(platform: str, precision: str) -> list[Finding]:
     machine.keep_to(platform)
     device = machine.find_devices(platform)[0]
     observation = "pixels" if importlib.util.find_spec("envpool_assets") else "tiles"
-    with jax.default_device(device):
-        findings = [
-            replay(name, mode, observation, *recorded(name, mode))
-            for name, game in GAMES.items()
-            for mode in game.modes
-        ]
+
+    def on_the_device(name: str, mode: str) -> Finding:
+        with jax.default_device(device):
+            return replay(name, mode, observation, *recorded(name, mode))
+
+    # Nearly all of the time goes to compiling, which threads do side by side.
+    modes = [(name, mode) for name, game in GAMES.items() for mode in game.modes]
+    threads = min(MAX_THREADS, os.cpu_count() or 1)
+    findings = thread_map(
+        on_the_device, *zip(*modes, strict=True), max_workers=threads, unit="mode"
+    )
     small = {"precision": precision, "num_envs": 8, "minibatch": 8, "rollout": 32}
     for given in ({"preset": "quick"}, {"preset": "paper", "observation": observation}):
         loop, (state, batch) = first_minibatch(make_settings(**given, **small))
