@@ -4,10 +4,10 @@ import multiprocessing
 import os
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -133,8 +133,15 @@ def median_of(median: Median, rows: list[dict[str, Any]]) -> dict[str, Any]:
     return {**row, "ratio": value, "against": "its peer", "met": value >= median.target}
 
 
-def _process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+@contextmanager
+def _process() -> Iterator[ProcessPoolExecutor]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            yield pool
+        except KeyboardInterrupt:  # SIGTERM reaches only us, and the pool would finish its work.
+            for child in multiprocessing.active_children():
+                child.terminate()
+            raise
 
 
 def _platform(asked: str) -> str:

@@ -1,6 +1,8 @@
 """That the benchmark compares like with like. Nothing here asserts a time."""
 
 import math
+import time
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 import jax
@@ -148,3 +150,10 @@ def test_the_accelerators_command_saves_each_stage_and_goes_on_from_there(tmp_pa
     assert 200_000 < int(ran[-1][ran[-1].index("--steps") + 1]) <= 240_000
     for words in (words for words in ran if words[2].endswith("benchmark")):
         assert cli.parse(benchmark.Flags, words[3:]).platform == "gpu"
+
+
+def test_a_benchmark_that_is_stopped_does_not_wait_for_its_case():
+    with pytest.raises(KeyboardInterrupt), benchmark._process() as process:
+        case = process.submit(time.sleep, 60)
+        raise KeyboardInterrupt
+    assert isinstance(case.exception(), BrokenProcessPool)
