@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Part 2 of the study of docs/results.md: bash docs/results/longer.sh [GAME ...]
+# A game whose files are in longer/ is skipped. Any other resumes from runs/longer.
+set -euo pipefail
+kept=$(dirname "$0")/longer
+
+mkdir -p "$kept"
+for game in ${*:-maze coinrun}; do
+    [ -e "$kept/$game-table.csv" ] && continue
+    out=runs/longer/$game
+    python -m iape.experiments.study --env "$game" --methods base l2 l2-cutout iape ensemble --seeds 5 \
+        --train-levels 200 --validation-levels 500 --steps 30M --out "$out"
+    for run in "$out/$game"-*-seed*; do
+        [ -e "$run/probe.csv" ] || python -m iape.experiments.evaluate "$run" --probe
+    done
+    python -m iape.experiments.report "$out" --reference iape
+    for name in runs curves table; do
+        cp "$out/report/$name.csv" "$kept/$game-$name.csv"
+    done
+done
