@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, code_in
+from helpers import ROOT, code_in, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -22,6 +22,14 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_tables_of_results_are_those_of_the_kept_runs():
+    printed = run_python(ROOT / "docs/results/tables.py")
+    by_method, by_game = printed.split("\n\n")
+    page = (ROOT / "docs/results.md").read_text()
+    assert by_method in page
+    assert by_game in page
 
 
 @pytest.mark.full
