@@ -75,7 +75,13 @@ def test_a_resumed_run_ends_as_it_did_with_the_learner_that_it_began_with(versio
     shutil.rmtree(run / "checkpoints/640")
     (run / "summary.json").unlink()
     assert iape.train(tiny(**COMMANDS[version]), run) == summary
-    assert_trees_close(checkpoints.newest(run).arrays, expected, 1e-4)
+    found = checkpoints.newest(run).arrays
+    assert found.keys() == expected.keys()
+    for name in expected:
+        # This layer feeds a LayerNorm of two units that nearly tie. Rounding moves its gradient by
+        # a few percent, and each kind of processor rounds differently.
+        tolerance = 2e-3 if ".mu.bonus.embed.layers_0." in name else 1e-4
+        assert_trees_close({name: found[name]}, {name: expected[name]}, tolerance)
 
 
 @pytest.mark.full
