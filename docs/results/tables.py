@@ -1,6 +1,5 @@
 """Prints the tables of the 16 games in docs/results.md, from the runs that study.sh has kept."""
 
-import csv
 from collections import defaultdict
 from pathlib import Path
 
@@ -8,21 +7,23 @@ import numpy as np
 
 from iape.analysis import statistics
 from iape.analysis.measurements import normalised
+from iape.envs.games.blind import STORED_LEVELS
 from iape.envs.registry import blind_return_of, facts_of
 from iape.reporting import openai_ppo
+from iape.reporting.tables import markdown_rows
 from iape.reporting.words import game_name
+from iape.storage.files import read_csv
 
 KEPT = Path(__file__).with_name("games")
 METHODS = ("base", "l2", "iape", "curious", "infinite")
-STEPS, TEST_LEVELS = 8_000_000, 2_000_000_000 + np.arange(500)
+STEPS = 8_000_000
 Returns = dict[str, dict[str, list[float]]]  # By game and method, in the order of the seeds.
 
 
 def read(split: str) -> Returns:
     returns: Returns = defaultdict(lambda: defaultdict(list))
     for path in sorted(KEPT.glob("*-runs.csv")):
-        runs = csv.DictReader(path.read_text().splitlines())
-        for run in sorted(runs, key=lambda run: int(run["seed"])):
+        for run in sorted(read_csv(path), key=lambda run: int(run["seed"])):
             returns[run["env"]][run["method"]].append(float(run[f"{split}_return"]))
     return returns
 
@@ -36,10 +37,6 @@ def scores(returns: Returns, method: str) -> np.ndarray:
 def shown(estimate: statistics.Estimate, decimals: int = 3) -> str:
     value, half = estimate.value, estimate.high - estimate.value
     return f"{value:z.{decimals}f}" + ("" if np.isnan(half) else f" ± {half:.{decimals}f}")
-
-
-def table(headings: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
 
 
 def by_method(test: Returns, train: Returns) -> str:
@@ -70,7 +67,7 @@ def by_method(test: Returns, train: Returns) -> str:
 
     headings = ["Normalised mean", "Interquartile mean", "Over `base`", "Over `l2`"]
     rows = [*map(row, METHODS), published(False), published(True)]
-    return table(["Method", *headings, "Chance to beat `base`", "Gap"], rows)
+    return markdown_rows(["Method", *headings, "Chance to beat `base`", "Gap"], *rows)
 
 
 def by_game(test: Returns) -> str:
@@ -79,11 +76,13 @@ def by_game(test: Returns) -> str:
             f"[{game_name(game, 'easy')}](results/games/{game}-runs.csv)",
             *(shown(statistics.over_seeds(own[method]), 2) for method in METHODS),
             f"{min(own['infinite']):.2f}",
-            f"{blind_return_of(game, 'easy', TEST_LEVELS):.2f}",
+            f"{blind_return_of(game, 'easy', STORED_LEVELS.numbers()):.2f}",
         ]
         for game, own in test.items()
     ]
-    return table(["Game", *(f"`{method}`" for method in METHODS), "Its worst seed", "Blind"], rows)
+    return markdown_rows(
+        ["Game", *(f"`{method}`" for method in METHODS), "Its worst seed", "Blind"], *rows
+    )
 
 
 if __name__ == "__main__":

@@ -71,7 +71,10 @@ class Table(NamedTuple):
 
 
 def markdown(table: Table) -> str:
-    headings, *body = _cells(table, [*table.columns, SEEDS], markdown_text, " ± ")
+    return markdown_rows(*_cells(table, [*table.columns, SEEDS], markdown_text, " ± "))
+
+
+def markdown_rows(headings: Sequence[str], *body: Sequence[str]) -> str:
     return "\n".join(
         f"| {' | '.join(cells)} |" for cells in (headings, ["---"] * len(headings), *body)
     )
