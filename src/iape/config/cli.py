@@ -4,7 +4,6 @@ import dataclasses
 import gc
 import itertools
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +13,7 @@ from typing import Annotated, Any, TypeVar
 
 import tyro
 
+from iape import signals
 from iape.config.fields import DECLARED, FIELDS, KINDS, OPTIONS
 from iape.config.settings import make_settings
 from iape.envs.registry import ENV
@@ -94,12 +94,12 @@ def single(typed: Typed) -> dict[str, str]:
 
 def run(command: Callable[[], int | None]) -> None:
     gc.set_threshold(YOUNG_OBJECTS)
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        try:
-            sys.exit(command())
-        finally:
-            sys.stdout.flush()
+        with signals.acting_at_once():
+            try:
+                sys.exit(command())
+            finally:
+                sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`. Python would flush once more on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
@@ -113,8 +113,6 @@ def run(command: Callable[[], int | None]) -> None:
             print(f"Traceback (most recent call last):\n{lines}", end="", file=sys.stderr)
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    finally:
-        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
 def _words(arguments: Sequence[str] | None) -> list[str]:

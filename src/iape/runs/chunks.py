@@ -12,9 +12,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from iape import signals
 from iape.config.settings import Settings
 from iape.errors import Interrupted, RunError, warn
-from iape.runs import scoring, signals
+from iape.runs import scoring
 from iape.runs.progress import Bar
 from iape.storage import checkpoints, logs, results
 from iape.training import hosts

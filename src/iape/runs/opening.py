@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import jax
 
+from iape import signals
 from iape.config.settings import Settings
 from iape.envs.check import PROBED_LEVELS, check_episodes, probe
 from iape.envs.interface import HostEnvironment
 from iape.errors import InputError, warn
-from iape.runs import folder, machine, scoring, signals, warm_start
+from iape.runs import folder, machine, scoring, warm_start
 from iape.runs.build import Experiment
 from iape.runs.chunks import Callback, Chunks
 from iape.runs.memory import Room, check_memory
@@ -49,7 +50,10 @@ class Opened(NamedTuple):
             learner = state.progress.learner
             learner = learner._replace(variables=self.warm.applied_to(learner.variables))
             state = state._replace(progress=state.progress._replace(learner=learner))
-        self.chunks.save(0, state)
+        with signals.deferred() as received:  # Orbax's threads go on writing if it is cut short.
+            self.chunks.save(0, state)
+        if received:
+            raise KeyboardInterrupt
         return state
 
 

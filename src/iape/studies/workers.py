@@ -15,6 +15,7 @@ from typing import Any
 
 import psutil
 
+from iape import signals
 from iape.errors import Interrupted, warn
 from iape.storage import manifest
 from iape.studies import worker
@@ -77,6 +78,7 @@ def run_side_by_side(
     unused, answers = deque(slots), SimpleQueue[Any]()
     try:
         while waiting or busy:
+            signals.raise_if_swallowed()
             while unused and len(processes) < len(busy) + len(waiting):
                 processes.append(Process(unused.popleft(), options, answers))
             for process in [process for process in processes if process not in busy]:
