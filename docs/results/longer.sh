@@ -14,7 +14,10 @@ for game in ${*:-maze coinrun}; do
         [ -e "$run/probe.csv" ] || python -m iape.experiments.evaluate "$run" --probe
     done
     python -m iape.experiments.report "$out" --reference iape
-    for name in runs curves table; do
+    # The report has the probe's means. A comparison at the same seeds needs each run's.
+    (cd "$out" && awk 'NR == 1 { print "run," $0 } FNR > 1 { split(FILENAME, path, "/"); print path[1] "," $0 }' \
+        */probe.csv) > "$kept/$game-probe.csv"
+    for name in runs curves heads table; do
         cp "$out/report/$name.csv" "$kept/$game-$name.csv"
     done
 done
