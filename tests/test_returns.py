@@ -97,3 +97,17 @@ def test_vtrace_and_gae_equal_rlax(seed):
         returns.gae(rewards, discounts, values, decay=0.8),
         rlax.truncated_generalized_advantage_estimation(rewards, discounts, 0.8, values),
     )
+
+
+@pytest.mark.parametrize(("w_min", "mean_weight"), [(0.5, 1.18), (1e-6, 1.0)])
+def test_the_lower_bound_can_raise_the_mean_weight_of_a_value_above_one(w_min, mean_weight):
+    # The example of docs/method.md: the owner is certain of an action that acts 80% of the time.
+    chances, log_ratios = np.array([0.8, 0.2]), np.array([np.log(1 / 0.8), -30.0])
+
+    def target(actions):
+        return returns.clipped_iw_returns(
+            np.zeros(2), np.ones(2), log_ratios[actions], np.ones(3), n=2, w_min=w_min, w_max=2.0
+        )[0]
+
+    pairs = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    close(sum(chances[pair].prod() * target(pair) for pair in pairs), mean_weight)
