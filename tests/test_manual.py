@@ -26,10 +26,11 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_tables_of_results_are_those_of_the_kept_runs():
     printed = run_python(ROOT / "docs/results/tables.py")
-    by_method, by_game = printed.split("\n\n")
+    tables = printed.split("\n\n")
     page = (ROOT / "docs/results.md").read_text()
-    assert by_method in page
-    assert by_game in page
+    assert len(tables) == 4
+    for table in tables:
+        assert table in page
 
 
 @pytest.mark.full

@@ -1,4 +1,4 @@
-"""Prints the tables of the 16 games in docs/results.md, from the runs that study.sh has kept."""
+"""Prints the tables of docs/results.md, from the runs that study.sh and longer.sh have kept."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -14,15 +14,23 @@ from iape.reporting.tables import markdown_rows
 from iape.reporting.words import game_name
 from iape.storage.files import read_csv
 
-KEPT = Path(__file__).with_name("games")
+GAMES = Path(__file__).with_name("games")
+LONGER = Path(__file__).with_name("longer")
 METHODS = ("base", "l2", "iape", "curious", "infinite")
+LONGER_METHODS = ("base", "l2", "l2-cutout", "iape", "ensemble")
+PROBES = {
+    "Belief, training levels": ("beliefs", "train"),
+    "Belief, test levels": ("beliefs", "test"),
+    "Features, training levels": ("features", "train"),
+    "Features, test levels": ("features", "test"),
+}
 STEPS = 8_000_000
 Returns = dict[str, dict[str, list[float]]]  # By game and method, in the order of the seeds.
 
 
-def read(split: str) -> Returns:
+def read(kept: Path, split: str) -> Returns:
     returns: Returns = defaultdict(lambda: defaultdict(list))
-    for path in sorted(KEPT.glob("*-runs.csv")):
+    for path in sorted(kept.glob("*-runs.csv")):
         for run in sorted(read_csv(path), key=lambda run: int(run["seed"])):
             returns[run["env"]][run["method"]].append(float(run[f"{split}_return"]))
     return returns
@@ -85,5 +93,59 @@ def by_game(test: Returns) -> str:
     )
 
 
+def longer(test: Returns, train: Returns) -> str:
+    def row(heading: str, returns: dict[str, list[float]]) -> list[str]:
+        return [
+            heading,
+            *(
+                shown(statistics.over_seeds(returns[method]), 2) if method in returns else ""
+                for method in LONGER_METHODS
+            ),
+        ]
+
+    rows = []
+    for game, own in test.items():
+        name = game_name(game, "easy")
+        gaps = {method: [*np.subtract(train[game][method], own[method])] for method in own}
+        leads = {other: [*np.subtract(own["iape"], own[other])] for other in own.keys() - {"iape"}}
+        rows += [
+            row(f"[{name}](results/longer/{game}-runs.csv), train", train[game]),
+            row(f"{name}, test", own),
+            row(f"{name}, gap", gaps),
+            row(f"**{name}, IAPE's lead**", leads),
+        ]
+    return markdown_rows(["Return", *(f"`{method}`" for method in LONGER_METHODS)], *rows)
+
+
+def probe_accuracies(game: str, method: str) -> np.ndarray:
+    """In percent. A row for each of PROBES, and a column for each seed."""
+    found = {(row["run"], row["split"]): row for row in read_csv(LONGER / f"{game}-probe.csv")}
+    runs = sorted(read_csv(LONGER / f"{game}-runs.csv"), key=lambda run: int(run["seed"]))
+    names = [run["run"] for run in runs if run["method"] == method]
+    return 100 * np.array(
+        [[float(found[name, split][probed]) for name in names] for probed, split in PROBES.values()]
+    )
+
+
+def probes(games: list[str]) -> str:
+    rows = []
+    for game in games:
+        base, iape = probe_accuracies(game, "base"), probe_accuracies(game, "iape")
+        for label, accuracies in {
+            "`base`": base,
+            "`iape`": iape,
+            "difference": iape - base,
+        }.items():
+            cells = (shown(statistics.over_seeds(seeds), 1) for seeds in accuracies)
+            rows.append([f"{game_name(game, 'easy')}, {label}", *cells])
+    return markdown_rows(["Accuracy, in %", *PROBES], *rows)
+
+
 if __name__ == "__main__":
-    print(by_method(read("test"), read("train")), by_game(read("test")), sep="\n\n")
+    print(
+        by_method(read(GAMES, "test"), read(GAMES, "train")),
+        by_game(read(GAMES, "test")),
+        longer(read(LONGER, "test"), read(LONGER, "train")),
+        probes([*read(LONGER, "test")]),
+        sep="\n\n",
+    )
