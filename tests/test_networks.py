@@ -1,4 +1,5 @@
 import functools
+import zlib
 from functools import partial
 
 import jax
@@ -131,6 +132,12 @@ def test_cutout_draws_up_to_six_rectangles_and_spares_the_rest():
     masks = pictures[counts == 1].any(axis=-1)
     sides = np.concatenate([masks.any(axis=1).sum(axis=1), masks.any(axis=2).sum(axis=1)])
     assert (sides.min(), sides.max()) == (4, 14)
+
+
+def test_cutout_paints_the_bytes_that_the_release_did():
+    spec = ObservationSpec((12 * 10 * 5 + 3,), "uint8", (12, 10, 5))
+    covered = cutout(KEY, np.zeros((64, *spec.shape), np.uint8), spec)
+    assert zlib.crc32(np.asarray(covered)) == 3047305199  # From commit e726caf.
 
 
 def test_without_memory_nothing_of_the_past_reaches_the_policy():

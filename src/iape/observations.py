@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from iape.loops import fused_scan
+
 MAX_RECTANGLES = 6
 SIDE_SHARES = (0.10, 0.35)
 MIN_PICTURE_SIDE = 7
@@ -79,10 +81,15 @@ def _cover(key: Array, picture: Array) -> Array:
     rows = _spans(draws[:, 0], draws[:, 1], height) & (jnp.arange(MAX_RECTANGLES) < count)[:, None]
     columns = _spans(draws[:, 2], draws[:, 3], width)
     colours = (draws[:, 5:] * 256).astype(jnp.uint8)
-    for index in range(MAX_RECTANGLES):
-        inside = rows[index, :, None, None] & columns[index, :, None]
-        picture = jnp.where(inside, colours[index], picture)
-    return picture
+
+    def paint(lines: Array, rectangle: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        down, across, colour = rectangle
+        return jnp.where(down[:, None] & across, colour, lines), None
+
+    # A CPU is many times quicker with whole lines of bytes, and one rectangle at a time.
+    rectangles = rows, jnp.repeat(columns, channels, axis=1), jnp.tile(colours, width)
+    lines, _ = fused_scan(paint, picture.reshape(height, -1), rectangles, unroll=MAX_RECTANGLES)
+    return lines.reshape(picture.shape)
 
 
 def _spans(length_draws: Array, start_draws: Array, side: int) -> Array:
