@@ -164,6 +164,12 @@ def test_a_centred_window_holds_the_share_of_each_cell_that_a_tile_covers():
     np.testing.assert_allclose(shares, np.outer([0.1, 0.9, 0], [0, 0.25, 0.75]), atol=1e-6)
 
 
+def test_planes_that_are_blended_together_do_not_mix():
+    planes, x, y = np.random.default_rng(0).random((4, 6, 3), np.float32), 3.75, 5.4
+    alone = [views.blend(plane, x, y) for plane in np.moveaxis(planes, -1, 0)]
+    np.testing.assert_allclose(views.blend(planes, x, y), np.stack(alone, -1), atol=1e-6)
+
+
 @pytest.mark.parametrize("name", ["coinrun", *NAMES])
 def test_the_distinct_actions_do_all_that_procgens_do_and_each_does_something_else(name):
     full, few = (iape.envs.make(name, actions=actions) for actions in ("all", "distinct"))

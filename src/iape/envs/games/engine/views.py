@@ -1,11 +1,14 @@
 """The parts of a tile observation."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from iape.envs.games.engine.fusion import apart
 
 FLOOR_COLOUR = (205, 232, 250)
 PLAYER_COLOUR = (0, 114, 178)
@@ -36,8 +39,14 @@ def around_point(x: Array, y: Array, size: int) -> tuple[Array, Array]:
 def blend(planes: Array, x: Array, y: Array) -> Array:
     """Planes read at `around_point` -> the share of each cell of the window that they cover."""
     right, up = (x + 0.5) % 1, (y + 0.5) % 1
-    planes = planes[:, :-1] * (1 - right) + planes[:, 1:] * right
-    return planes[:-1] * up + planes[1:] * (1 - up)
+    rows, columns, *cell = planes.shape
+    lines, step = planes.reshape(rows, -1), math.prod(cell)
+
+    def blend_lines() -> Array:  # A CPU vectorises a whole line, but not the few planes of a cell.
+        across = lines[:, :-step] * (1 - right) + lines[:, step:] * right
+        return across[:-1] * up + across[1:] * (1 - up)
+
+    return apart(blend_lines).reshape(rows - 1, columns - 1, *cell)
 
 
 def bins(share: Array, count: int) -> Array:
