@@ -47,8 +47,9 @@ def _digest(value: Any) -> str:
 
 
 def _pieces(value: Any) -> Iterator[str | bytes]:
-    if isinstance(value, core.ClosedJaxpr):
-        yield from _pieces([value.consts, value.jaxpr])
+    if isinstance(value, core.ClosedJaxpr):  # From JAX 0.11, this is `Jaxpr` and its own `jaxpr`.
+        yield from _pieces(value.consts)
+        yield from _equations(value.jaxpr)
     elif isinstance(value, core.Jaxpr):
         yield from _equations(value)
     elif isinstance(value, tuple | list):
