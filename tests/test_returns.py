@@ -1,3 +1,4 @@
+import itertools
 import json
 from functools import partial
 
@@ -10,6 +11,7 @@ from helpers import FIXTURES
 from iape import returns
 
 CASES = json.loads((FIXTURES / "return_cases.json").read_text())
+FORMS = returns.clipped_iw_returns, returns.control_variate_returns
 close = partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-4)
 
 
@@ -65,6 +67,47 @@ def test_equal_policies_give_the_n_step_return(seed):
         rewards, 0.9 * ~done, 0 * log_ratios, values, n=4, w_min=0.5, w_max=2
     )
     close(found, rlax.n_step_bootstrapped_returns(rewards, 0.9 * ~done, values[1:], 4))
+
+
+@pytest.mark.parametrize("n", [1, 4, 256])
+def test_the_control_variate_equals_a_double_loop(n):
+    targets = jax.jit(partial(returns.control_variate_returns, n=n, w_min=0.5, w_max=2.0))
+    for seed in range(20):
+        rewards, done, log_ratios, values = sequence(seed)
+        errors = rewards + 0.9 * ~done * values[1:] - values[:-1]
+        expected = values[:-1] + double_loop(errors, done, log_ratios, 0 * values, 0.9, n, 0.5, 2)
+        close(targets(rewards, 0.9 * ~done, log_ratios, values), expected)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_both_forms_of_eq_31_are_equal_when_the_owner_acts(seed):
+    rewards, done, log_ratios, values = sequence(seed)
+    inputs, bounds = (rewards, 0.9 * ~done, 0 * log_ratios, values), {"w_min": 0.5, "w_max": 2}
+    close(*(form(*inputs, n=4, **bounds) for form in FORMS))
+
+
+def over_all_paths(form, values, w_min, w_max):
+    """g(0) on each path of three steps with two actions, and the actor's chance of each path."""
+    owner, actor = np.array([0.95, 0.05]), np.array([0.7, 0.3])
+    paths = np.array(list(itertools.product((0, 1), repeat=3)))
+    target = jax.vmap(partial(form, n=3, w_min=w_min, w_max=w_max), (0, None, 0, 0))
+    reached = np.column_stack([np.zeros(8), np.cumsum(paths, axis=1)])
+    found = target(1.0 - paths, np.full(3, 0.9), np.log(owner / actor)[paths], values - reached)
+    return np.asarray(found[:, 0]), actor[paths].prod(axis=1)
+
+
+def test_without_clipping_both_forms_have_one_expectation_and_the_printed_one_more_noise():
+    means, deviations = {}, {}
+    for form, size in itertools.product(FORMS, (10, 100)):
+        targets, chances = over_all_paths(form, size, w_min=1e-9, w_max=1e9)
+        means[form, size] = chances @ targets
+        deviations[form, size] = np.sqrt(chances @ (targets - chances @ targets) ** 2)
+    printed, controlled = FORMS
+    for size in (10, 100):
+        close(means[printed, size], means[controlled, size])
+    assert deviations[printed, 100] > 3 * deviations[controlled, 100]
+    clipped = [np.dot(*over_all_paths(form, 100, w_min=0.5, w_max=2)) for form in FORMS]
+    assert clipped[0] > clipped[1] + 5
 
 
 def test_a_product_that_leaves_float32_comes_back():

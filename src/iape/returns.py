@@ -28,13 +28,34 @@ def clipped_iw_returns(
     the clipped *product* of the ratios from s to t, and e = min(s + n, T) - 1.
     """
     _check_shapes(values, rewards, discounts, log_ratios)
-    log_products = jnp.cumsum(_windows(log_ratios, n, fill=0.0), axis=1)
-    weights = jnp.exp(jnp.clip(log_products, jnp.log(w_min), jnp.log(w_max)))
+    weights = _clipped_products(log_ratios, n, w_min, w_max)
     before, after = _discount_products(discounts, n)
     length = len(rewards)
     bootstrap = jnp.asarray(values)[jnp.minimum(jnp.arange(length) + n, length)]
     paid = jnp.sum(before * weights * _windows(rewards, n, fill=0.0), axis=1)
     return paid + after[:, -1] * weights[:, -1] * bootstrap
+
+
+def control_variate_returns(
+    rewards: Array,
+    discounts: Array,
+    log_ratios: Array,
+    values: Array,
+    *,
+    n: int,
+    w_min: float,
+    w_max: float,
+) -> Array:
+    """Eq. 31 with a control variate: [T], [T], [T], [T+1] -> [T].
+
+    g(s) = V(s) + sum_{t=s..e} gamma^(t-s) w(s,t) (r(t+1) + gamma V(t+1) - V(t)), with Eq. 31's w
+    and e. The weights multiply differences, so their noise does not grow with the size of V.
+    """
+    _check_shapes(values, rewards, discounts, log_ratios)
+    weights = _clipped_products(log_ratios, n, w_min, w_max)
+    before, _ = _discount_products(discounts, n)
+    errors = _windows(_td_errors(rewards, discounts, values), n, fill=0.0)
+    return values[:-1] + jnp.sum(before * weights * errors, axis=1)
 
 
 def iw_advantages(
@@ -86,6 +107,12 @@ def _windows(sequence: Array, n: int, *, fill: float) -> Array:
     width = min(n, length)
     padded = jnp.pad(jnp.asarray(sequence, float), (0, width), constant_values=fill)
     return padded[jnp.arange(length)[:, None] + jnp.arange(width)]
+
+
+def _clipped_products(log_ratios: Array, n: int, w_min: float, w_max: float) -> Array:
+    """Row s holds w(s,s), w(s,s+1), ..."""
+    log_products = jnp.cumsum(_windows(log_ratios, n, fill=0.0), axis=1)
+    return jnp.exp(jnp.clip(log_products, jnp.log(w_min), jnp.log(w_max)))
 
 
 def _discount_products(discounts: Array, n: int) -> tuple[Array, Array]:

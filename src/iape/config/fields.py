@@ -165,6 +165,9 @@ class Fields:
     n: int = setting(256, "Steps before the target bootstraps, in Eq. 31.", most=MAX_STEPS)
     w_min: float = setting(0.5, "The lower bound on an importance weight.", **_SHARE)
     w_max: float = setting(2.0, "The upper bound on an importance weight.", least=1)
+    control_variate: bool = added(
+        False, "Let Eq. 31's weights multiply differences of values, and not whole ones."
+    )
     value_weight: float = setting(0.5, "The weight of the squared value error.", least=0)
     entropy_weight: float = setting(0.0, "The weight of the entropy bonus.", least=0)
     advantages: str = added(

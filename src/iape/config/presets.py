@@ -26,6 +26,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "muon_rate": 0.012,
         "anneal": True,
         "n": 16,
+        "control_variate": True,
         "entropy_weight": 0.01,
         "advantages": "normalised",
         "advantage_floor": 0.1,

@@ -13,7 +13,10 @@ def iape(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tu
     view = owned(outputs, trajectory, settings)
     rewards, discounts, log_ratios, values = view.sequences
     bounds = {"n": settings.n, "w_min": settings.w_min, "w_max": settings.w_max}
-    targets = per_sequence(returns.clipped_iw_returns, *view.sequences, **bounds)  # Eq. 31
+    eq_31 = returns.clipped_iw_returns
+    if settings.control_variate:
+        eq_31 = returns.control_variate_returns
+    targets = per_sequence(eq_31, *view.sequences, **bounds)
     advantages = per_sequence(returns.unweighted_advantages, rewards, discounts, values, targets)
     advantages = weighted(jnp.exp(log_ratios), advantages, settings)  # Eq. 32
     total, metrics = actor_critic(view, -advantages * view.log_probs, targets, settings)  # Eq. 33

@@ -60,6 +60,7 @@ class LossSettings:
     advantages: str = "auto"
     advantage_floor: float = 0.0
     learner_version: int = 2
+    control_variate: bool = False
 
 
 @dataclass(frozen=True)
