@@ -119,3 +119,19 @@ def test_independent_heads_start_equal_and_each_steps_by_the_root_of_its_share()
     assert after["policy"]["own"]["kernel"] / kernels == pytest.approx(1 - 0.01 / 2)
     first, *others = one_update(**rates, preset="paper")[0]["policy"]["own"]["kernel"]
     assert (first != np.array(others)).all()
+
+
+def first_heads(**changes):
+    network = build(tiny(heads=10, memory_units=256, skip=False, **changes)).plan.network
+    params = jax.jit(network.initial_variables)(KEY)["params"]
+    return [np.asarray(params[part]["own"]["kernel"]) * 256**0.5 for part in ("policy", "value")]
+
+
+def test_quicks_heads_start_at_full_size():
+    assert [kernel.std() for kernel in first_heads()] == pytest.approx([1, 1], 0.15)
+
+
+def test_the_papers_heads_start_uniform_within_one_over_the_root_of_their_inputs():
+    for kernel in first_heads(preset="paper"):
+        assert 0.99 < np.abs(kernel).max() <= 1
+        assert kernel.std(axis=0, ddof=1).mean() == pytest.approx(3**-0.5, 0.05)

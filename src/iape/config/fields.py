@@ -15,6 +15,7 @@ from iape.envs.samplers import SAMPLER
 from iape.envs.tabular import MAX_ARMS
 from iape.errors import choose
 from iape.losses.registry import LOSS, MAX_PASSES
+from iape.networks.heads import HEAD_INITS
 from iape.networks.memories import MEMORY
 from iape.networks.network import NORMS
 from iape.networks.registry import ENCODER
@@ -108,6 +109,11 @@ class Fields:
     )
     own_scale: float = setting(
         0.2, "That multiple. In quick, giving it turns the layer on.", least=0
+    )
+    head_init: str = added(
+        "small",
+        "The heads' first weights: near 0, of full size, or uniform as in the authors' program.",
+        choices=HEAD_INITS,
     )
     equal_heads: bool = added(False, "Without that layer: start all heads from the same weights.")
     slow_heads: bool = added(

@@ -11,6 +11,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "observation": "tiles",
         "scale_rewards": True,
         "reward_scale": 0.2,  # Small values keep the value error's gradient small.
+        "head_init": "full",
         "equal_heads": True,
         "slow_heads": True,
         "encoder_units": 64,
@@ -33,7 +34,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "log_every": 32_768,
         "checkpoint_every": 500_000,
     },
-    "paper": {},
+    "paper": {"head_init": "uniform"},
     "procgen": {
         "method": "ppo",
         "loss": "ppo",

@@ -2,6 +2,16 @@
 
 import flax.linen as nn
 from jax import Array
+from jax.nn.initializers import Initializer, variance_scaling
+
+# For the policy and for the value.
+HEAD_INITS: dict[str, tuple[Initializer, ...]] = {
+    # Little gradient reaches the shared layers until such heads have grown.
+    "small": tuple(variance_scaling(scale**2, "fan_in", "normal") for scale in (0.01, 0.1)),
+    "full": (variance_scaling(1.0, "fan_in", "normal"),) * 2,
+    # Within 1 / sqrt(inputs), as in the authors' program.
+    "uniform": (variance_scaling(1 / 3, "fan_in", "uniform"),) * 2,
+}
 
 
 class Heads(nn.Module):
@@ -12,13 +22,12 @@ class Heads(nn.Module):
 
     count: int
     outputs: int
-    initial_scale: float
+    kernel_init: Initializer
     own_scale: float | None = None
     start_equal: bool = False
 
     @nn.compact
     def __call__(self, beliefs: Array) -> Array:
-        initial = nn.initializers.variance_scaling(self.initial_scale**2, "fan_in", "normal")
         stacked = nn.vmap(
             nn.Dense,
             variable_axes={"params": 0},
@@ -27,8 +36,8 @@ class Heads(nn.Module):
             out_axes=-2,
             axis_size=self.count,
         )
-        own = stacked(self.outputs, kernel_init=initial, name="own")(beliefs)
+        own = stacked(self.outputs, kernel_init=self.kernel_init, name="own")(beliefs)
         if self.own_scale is None:
             return own
-        shared = nn.Dense(self.outputs, kernel_init=initial, name="shared")(beliefs)
+        shared = nn.Dense(self.outputs, kernel_init=self.kernel_init, name="shared")(beliefs)
         return shared[..., None, :] + self.own_scale * own

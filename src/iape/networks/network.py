@@ -14,7 +14,7 @@ from iape import scaling
 from iape.networks.belief import Belief, Memory
 from iape.networks.encoders import BATCH_NORM_MOMENTUM
 from iape.networks.grown_tuple import GrownTuple
-from iape.networks.heads import Heads
+from iape.networks.heads import HEAD_INITS, Heads
 from iape.networks.memories import unroll
 from iape.networks.modules import kept, statistics
 from iape.observations import ObservationSpec
@@ -23,9 +23,6 @@ from iape.parts.traces import KEY
 NORMS = ("batch", "layer", "none")
 OBSERVATION_SCALING = "observation_scaling"  # The collection that holds its statistics.
 CRITIC = "critic"  # The name of its variables.
-# Small, so that all heads start near the uniform policy and near each other.
-POLICY_INITIAL_SCALE = 0.01
-VALUE_INITIAL_SCALE = 0.1
 
 
 class Inputs(NamedTuple):
@@ -72,6 +69,7 @@ class Network(nn.Module):
     scale_observations: bool = False
     dtype: Any = jnp.float32
     equal_heads: bool = False
+    head_init: str = "small"
     cell: nn.Module | None = None  # In place of the LSTM.
     critic: nn.Module | None = None  # In place of the value heads.
     ignores_constants: bool = True  # When it scales observations.
@@ -97,10 +95,10 @@ class Network(nn.Module):
             heads = partial(
                 Heads, self.heads, own_scale=self.own_scale, start_equal=self.equal_heads
             )
-            policy = heads(self.num_actions, POLICY_INITIAL_SCALE, name="policy")
-            logits = policy(for_policy)
+            policy_init, value_init = HEAD_INITS[self.head_init]
+            logits = heads(self.num_actions, policy_init, name="policy")(for_policy)
             if self.critic is None:
-                values = heads(1, VALUE_INITIAL_SCALE, name="value")(for_value).squeeze(-1)
+                values = heads(1, value_init, name="value")(for_value).squeeze(-1)
             else:  # It learns in passes of its own.
                 values = jax.lax.stop_gradient(encode(self.critic, frames, False))
                 values = values.reshape(batch, steps, 1).swapaxes(0, 1).astype(jnp.float32)

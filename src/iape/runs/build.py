@@ -191,6 +191,7 @@ def make_network(
         norm=settings.norm,
         own_scale=settings.own_scale if settings.shared_layer and settings.heads > 1 else None,
         equal_heads=settings.equal_heads and not settings.shared_layer and settings.heads > 1,
+        head_init=settings.head_init,
         skip=settings.skip,
         scale_observations=settings.scale_observations,
         dtype=dtype,

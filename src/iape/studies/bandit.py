@@ -24,7 +24,8 @@ SETTINGS = {
     **{"optimizer": "adam", "learning_rate": 2e-3, "minibatch": 8, "advantages": "raw"},
     **{"scale_rewards": False, "reward_scale": 1, "value_weight": 0.25, "entropy_weight": 0.005},
     **{"encoder_units": 16, "encoder_layers": 1, "memory_units": 64, "skip": False},
-    **{"equal_heads": False, "slow_heads": False},
+    "control_variate": False,
+    **{"equal_heads": False, "slow_heads": False, "head_init": "small"},
 }
 
 
