@@ -8,13 +8,15 @@ import gymnasium
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
-from helpers import FIXTURES, ROOT, assert_trees_close, build, one_device, slow, tiny
+from helpers import FIXTURES, ROOT, build, edit_config, one_device, tiny
 
 import iape
 from iape.compat.formats import FORMAT_1_PRESETS
 from iape.config import presets
 from iape.config.fields import KINDS
 from iape.experiments import study, train
+from iape.reporting.groups import make_groups
+from iape.reporting.records import read_records
 from iape.reporting.report import write_report
 from iape.storage import checkpoints, logs
 from iape.storage.files import read_csv, read_json, write_json
@@ -69,19 +71,49 @@ def test_the_committed_run_evaluates_resumes_and_reports(version, tmp_path):
 
 
 @pytest.mark.parametrize("version", COMMANDS)
-def test_a_resumed_run_ends_as_it_did_with_the_learner_that_it_began_with(version, tmp_path):
+def test_an_old_command_trains_its_run_on_and_records_where_the_learner_changed(version, tmp_path):
     run = shutil.copytree(FIXTURES / f"run_v{version}", tmp_path / "run")
-    expected, summary = checkpoints.newest(run).arrays, read_json(run / "summary.json")
+    expected, rows = checkpoints.newest(run).arrays, logs.read_rows(run)
     shutil.rmtree(run / "checkpoints/640")
     (run / "summary.json").unlink()
-    assert iape.train(tiny(**COMMANDS[version]), run) == summary
-    found = checkpoints.newest(run).arrays
-    assert found.keys() == expected.keys()
-    for name in expected:
-        # This layer feeds a LayerNorm of two units that nearly tie. Rounding moves its gradient by
-        # a few percent, and each kind of processor rounds differently.
-        tolerance = 2e-3 if ".mu.bonus.embed.layers_0." in name else 1e-4
-        assert_trees_close({name: found[name]}, {name: expected[name]}, tolerance)
+    iape.train(tiny(**COMMANDS[version]), run)
+    assert checkpoints.newest(run).arrays.keys() == expected.keys()
+    # The next rollout is played by the saved weights, and only later ones by today's learner.
+    assert logs.read_rows(run)[-1]["entropy"] == pytest.approx(rows[-1]["entropy"], 0.02)
+    config = read_json(run / "config.json")
+    assert (config["control_variate"], config["learner_since"]) == (False, {"3": 512})
+
+
+def test_a_run_that_changed_its_learner_gets_its_own_row(tmp_path):
+    for seed, since in enumerate([{}, {"3": 640}, {"3": 512}]):
+        run = shutil.copytree(FIXTURES / "run_v3", tmp_path / str(seed))
+        edit_config(run, seed=seed, learner_since=since)
+    (groups,) = make_groups(read_records(tmp_path)[0])[0].values()
+    assert [list(group.records) for group in groups] == [[0, 1], [2]]
+    assert "learner=3 from 512" in groups[1].label
+
+
+def test_statistics_without_a_range_count_no_entry_as_constant():
+    moments = checkpoints.newest(FIXTURES / "run_v2").variables()["observation_scaling"]["entries"]
+    assert (moments["low"] < -1e38).all() and (moments["high"] > 1e38).all()
+
+
+PARTS = {"env": "my_env.py:Doors", "encoder": "my_encoder.py:Wide"}
+FOLDERS_V3 = {
+    "parts": {**PARTS, "encoder_options": {"width": 4}, "loss": "my_loss.py:loss"},
+    "sprites": {"env": "bigfish"},
+    "novelty": {"env": "maze", "env_options": {"window": 3}, "method": "novelty", "cutout": True},
+}
+FOLDERS_V3["novelty"] |= {"bonus": "count", "bonus_options": {"bits": 64}}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", FOLDERS_V3)
+def test_a_folder_of_format_3_acts_as_it_did_and_trains_on(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "folders_v3", tmp_path / "old"))
+    assert_acts_as_it_did(tmp_path / "old" / name, **(PARTS if name == "parts" else {}))
+    sizes = {**COINRUN, "method": "iape", "heads": 2, "memory_units": 2, "steps": 160}
+    assert iape.train(iape.make_settings(**sizes | FOLDERS_V3[name]), name)["steps"] == 160
 
 
 @pytest.mark.full
@@ -203,4 +235,5 @@ def test_the_weights_after_a_few_updates_are_as_recorded(name, monkeypatch):
     ],
 )
 def test_a_part_keeps_the_identity_that_a_release_gave_it(kind, name, identity):
-    assert KINDS[kind].load(f"{ROOT}/examples/{name}").identity.startswith(identity)
+    folder = ROOT / "examples" if name.startswith("adversary") else FIXTURES / "folders_v3"
+    assert KINDS[kind].load(f"{folder}/{name}").identity.startswith(identity)

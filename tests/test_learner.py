@@ -53,11 +53,8 @@ def test_with_muon_weights_decay_in_proportion_to_l2_and_their_rate(l2):
         assert np.divide(*kernels) == pytest.approx(1 - rate * 500 * l2, abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    "changes", [{"preset": "paper"}, {"optimizer": "muon", "learner_version": 1}]
-)
-def test_otherwise_the_penalty_is_that_of_equation_33(changes):
-    before, _, metrics = one_update(l2=0.5, **changes)
+def test_otherwise_the_penalty_is_that_of_equation_33():
+    before, _, metrics = one_update(l2=0.5, preset="paper")
     squares = sum(np.sum(np.square(leaf)) for leaf in jax.tree.leaves(before))
     assert metrics["loss"] == pytest.approx(0.5 * squares, 1e-4)
     assert metrics["gradient_norm"] == pytest.approx(squares**0.5, 1e-4)
@@ -92,15 +89,14 @@ class Unchanged(nn.Module):
         return observations
 
 
-@pytest.mark.parametrize(("learner_version", "scaled"), [(1, 10), (2, 0)])
-def test_an_entry_that_was_constant_in_training_is_not_blown_up(learner_version, scaled):
-    settings = tiny(scale_observations=True, learner_version=learner_version)
+def test_an_entry_that_was_constant_in_training_is_not_blown_up():
+    settings = tiny(scale_observations=True)
     network = build(settings, env=Countdown(), encoder=Unchanged()).plan.network
     trained_on = jnp.tile(jnp.array([[[3.0, -0.01], [3.0, 0.01]]]), (500, 1, 1))
     variables = network.having_seen(network.initial_variables(KEY), trained_on)
     inputs = Inputs(jnp.array([[4.0, 0.01]]), jnp.zeros(1, int), jnp.ones(1, bool))
     features = network.step(variables, network.blank_memory(1), inputs)[1].features
-    assert features[0].tolist() == pytest.approx([scaled, 1], abs=0.01)
+    assert features[0].tolist() == pytest.approx([0, 1], abs=0.01)
 
 
 @pytest.mark.parametrize(("preset", "discount"), [("procgen", 0.99), ("paper", 0.999)])

@@ -101,8 +101,6 @@ def test_an_action_that_the_head_would_never_take_has_no_advantage(name):
     gradients = evaluate(name, outputs, steps, advantages="normalised")[2]
     assert np.abs(gradients.logits[0, 2]).max() < 1e-9
     assert gradients.logits[0, 0, 0, 0] == pytest.approx(-(3 - 4 / 3) / (7 / 3) ** 0.5 / 6, 1e-4)
-    old = evaluate(name, outputs, steps, advantages="normalised", learner_version=1)[2]
-    assert old.logits[0, 2, 0, 0] > 0.1
 
 
 def test_outputs_and_trajectories_still_unpack_as_they_were_released():

@@ -44,11 +44,10 @@ def test_plrs_probabilities_worked_by_hand():
     assert np.asarray(sampler.chances(state, np.array([0, 1, 0]), 2)) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("learner_version", "chances"), [(1, [0.5, 0, 0.5]), (2, [0, 0, 1])])
-def test_a_level_is_seen_before_its_episode_ends(learner_version, chances):
-    sampler = build(tiny(sampler="plr", learner_version=learner_version)).plan.sampler
+def test_a_level_is_seen_before_its_episode_ends():
+    sampler = build(tiny(sampler="plr")).plan.sampler
     state = sampler.update(sampler.init(3, 2), played([(0, 1, 0, 1)], [(1, 1, 1, 1)]))
-    assert sampler.chances(state, np.zeros(3, int), 1).tolist() == chances
+    assert sampler.chances(state, np.zeros(3, int), 1).tolist() == [0, 0, 1]
 
 
 def test_the_device_and_the_host_draw_with_the_chances():

@@ -42,7 +42,7 @@ def with_samples(moments: Moments, samples: Array) -> Moments:
 def standardised(moments: Moments, values: Array) -> Array:
     """An entry that has never varied is 0: nothing was learned of it, and it has no scale."""
     scaled = over_deviation(values - moments["mean"], moments["variance"])
-    return jnp.where(moments["low"] == moments["high"], 0.0, scaled) if "low" in moments else scaled
+    return jnp.where(moments["low"] == moments["high"], 0.0, scaled)
 
 
 def scaled_rewards(moments: Moments, rewards: Array, returns: Array) -> tuple[Moments, Array]:

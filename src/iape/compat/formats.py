@@ -1,6 +1,8 @@
-"""How the config.json of each older format becomes that of the next."""
+"""How a folder of each older format becomes one of the next."""
 
 from typing import Any
+
+import numpy as np
 
 from iape.parts.typed import MAX_INT32
 
@@ -29,9 +31,24 @@ def from_format_1(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_format_2(config: dict[str, Any]) -> dict[str, Any]:
+    return {**config, "format_version": 3}
+
+
+def from_format_3(config: dict[str, Any]) -> dict[str, Any]:
     # As a value of its preset, the learner is also that of the command that resumes it.
     preset = config["preset_values"] | {"learner_version": config["learner_version"]}
-    return {**config, "format_version": 3, "preset_values": preset}
+    return {**config, "format_version": 4, "preset_values": preset}
 
 
-MIGRATIONS = {1: from_format_1, 2: from_format_2}
+MIGRATIONS = {1: from_format_1, 2: from_format_2, 3: from_format_3}
+
+
+def migrated_arrays(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A checkpoint of any format, with the arrays that today's have."""
+    added = {}
+    for name, array in arrays.items():
+        # Formats 1 and 2 kept no range. With the widest, no entry counts as constant.
+        if ".observation_scaling." in name and name.endswith(".mean"):
+            widest = np.full_like(array, np.finfo(array.dtype).max)
+            added |= {f"{name[:-4]}low": -widest, f"{name[:-4]}high": widest}
+    return added | arrays

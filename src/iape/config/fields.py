@@ -22,6 +22,7 @@ from iape.networks.registry import ENCODER
 
 KINDS = {kind.name: kind for kind in (ENV, ENCODER, MEMORY, LOSS, BONUS, SAMPLER)}
 MAX_STEPS, MAX_WIDTH = 10**15, 10**6
+LEARNER_VERSION = 3  # It rises when the same settings give other updates.
 MAX_EVALUATED_EPISODES = 10_000_000
 VALIDATION_START = 1_900_000_000
 MODES = ("easy", "hard", "extreme", "memory")
@@ -190,7 +191,11 @@ class Fields:
     value_clip: float = added(0.0, "For ppo and leep: the same for the value; 0 is off.", least=0)
     leep_weight: float = setting(0.1, "For leep: the weight of KL(link || head).", least=0)
     learner_version: int = added(
-        2, "A run that began with 1 goes on with it. See docs/runs.md.", least=1, most=2, older=1
+        LEARNER_VERSION,
+        "Only a label: that of the release that the run began with.",
+        least=1,
+        most=LEARNER_VERSION,
+        older=1,
     )
 
     episodes: int = setting(

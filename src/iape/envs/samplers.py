@@ -81,7 +81,8 @@ class LevelReplay:
             order = jnp.where(happened.ravel(), jnp.arange(happened.size), -1)
             return jnp.full(len(state.scores), -1).at[played.indices.ravel()].max(order)
 
-        ended = latest(self._scored_after(jnp.asarray(played.done)))
+        # Also after the rollout's last step, or a long episode's level would count as unseen.
+        ended = latest(jnp.asarray(played.done).at[-1].set(True))
         drawn, begun = latest(played.first), jnp.cumsum(played.first)
         return Priorities(
             jnp.where(ended >= 0, means.ravel()[ended], state.scores),
@@ -90,10 +91,6 @@ class LevelReplay:
             sums,
             lengths,
         )
-
-    def _scored_after(self, done: Array) -> Array:
-        """Also after the rollout's last step, or a long episode's level would count as unseen."""
-        return done.at[-1].set(True)
 
     def chances(self, state: Priorities, heads: Array, num_heads: int) -> Array:
         def total(values: Array) -> Array:

@@ -5,7 +5,7 @@ from jax import Array
 
 from iape import returns
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
-from iape.losses.owned import actor_critic, owned, per_sequence, weighted
+from iape.losses.owned import actor_critic, normalised, owned, per_sequence
 from iape.networks import Outputs
 
 
@@ -18,7 +18,7 @@ def iape(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tu
         eq_31 = returns.control_variate_returns
     targets = per_sequence(eq_31, *view.sequences, **bounds)
     advantages = per_sequence(returns.unweighted_advantages, rewards, discounts, values, targets)
-    advantages = weighted(jnp.exp(log_ratios), advantages, settings)  # Eq. 32
+    advantages = jnp.exp(log_ratios) * normalised(advantages, settings)  # Eq. 32
     total, metrics = actor_critic(view, -advantages * view.log_probs, targets, settings)  # Eq. 33
     clipped = per_sequence(returns.clipped_share, discounts, log_ratios, **bounds)
     return total, {**metrics, "clipped_share": clipped.mean()}

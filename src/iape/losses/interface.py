@@ -59,7 +59,6 @@ class LossSettings:
     value_clip: float = 0.0
     advantages: str = "auto"
     advantage_floor: float = 0.0
-    learner_version: int = 2
     control_variate: bool = False
 
 

@@ -56,18 +56,12 @@ def normalised(advantages: Array, settings: LossSettings) -> Array:
     """With `--advantages normalised`, centred in the minibatch and divided by their deviation.
 
     Without the floor, a minibatch with no reward would make full-sized steps of the critic's noise.
+    It comes before any importance weight: a mean that is subtracted afterwards is no baseline.
     """
     if settings.advantages != "normalised" or advantages.size == 1:
         return advantages
     deviation = jnp.maximum(advantages.std(ddof=1), settings.advantage_floor)
     return (advantages - advantages.mean()) / (deviation + 1e-8)
-
-
-def weighted(weights: Array, advantages: Array, settings: LossSettings) -> Array:
-    """Normalised first: a mean that is subtracted after importance weighting is no baseline."""
-    if settings.learner_version == 1:
-        return normalised(weights * advantages, settings)
-    return weights * normalised(advantages, settings)
 
 
 def per_sequence(function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:

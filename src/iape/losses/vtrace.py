@@ -5,7 +5,7 @@ from jax import Array
 
 from iape import returns
 from iape.losses.interface import Loss, LossSettings, Metrics, Trajectory
-from iape.losses.owned import actor_critic, owned, per_sequence, weighted
+from iape.losses.owned import actor_critic, normalised, owned, per_sequence
 from iape.networks import Outputs
 
 
@@ -17,7 +17,7 @@ def vtrace(
     targets, _ = per_sequence(returns.vtrace, *view.sequences, ratio_max=settings.vtrace_clip)
     advantages = per_sequence(returns.unweighted_advantages, rewards, discounts, values, targets)
     bound = jnp.log(settings.vtrace_clip)
-    advantages = weighted(jnp.exp(jnp.minimum(log_ratios, bound)), advantages, settings)
+    advantages = jnp.exp(jnp.minimum(log_ratios, bound)) * normalised(advantages, settings)
     total, metrics = actor_critic(view, -advantages * view.log_probs, targets, settings)
     return total, {**metrics, "clipped_share": view.mean(log_ratios > bound)}
 

@@ -72,7 +72,6 @@ class Network(nn.Module):
     head_init: str = "small"
     cell: nn.Module | None = None  # In place of the LSTM.
     critic: nn.Module | None = None  # In place of the value heads.
-    ignores_constants: bool = True  # When it scales observations.
 
     @nn.compact
     def __call__(
@@ -192,11 +191,8 @@ class Network(nn.Module):
         inputs = self.blank_inputs(1, 1)
         variables = dict(self.init(key, self.blank_memory(1), inputs))
         if self.scale_observations:
-            first = (
-                scaling.first_ranged_moments if self.ignores_constants else scaling.first_moments
-            )
             parts = self._scaled_parts(inputs.observations[0]).items()
-            variables[OBSERVATION_SCALING] = {name: first(part.shape[-1:]) for name, part in parts}
+            variables[OBSERVATION_SCALING] = {name: scaling.first_ranged_moments(part.shape[-1:]) for name, part in parts}
         return variables
 
     @nn.nowrap

@@ -22,7 +22,7 @@ from iape.storage.format import Config
 Traits = dict[str, Any]
 METHOD_SETTINGS = {name for method in METHODS.values() for name in flattened(method)}
 # A baseline that departs from its method in one of these is no longer the plain one.
-DEFINING = {*METHOD_SETTINGS, "memory", "sampler", "init_from", "extended"}
+DEFINING = {*METHOD_SETTINGS, "memory", "sampler", "init_from", "extended", "learner"}
 DEFINING |= {"encoder_sha256", "memory_sha256", "bonus_sha256"}
 # These leave the agent alone, but change what its returns mean.
 BEHIND_THE_RETURNS = {"max_episode_steps", "validation_levels", "validation_start"}
@@ -175,6 +175,9 @@ def _sort(record: Record, later: list[Record], names: dict[Any, str]) -> tuple[C
     traits = {name: value for name, value in flattened(values).items() if name not in skipped}
     if config["initial_weights"]:
         traits["init_from"] = config["initial_weights"]["recipe"][:DIGITS]
+    steps = record.settings.total_steps
+    if since := [f"{k} from {at}" for k, at in config["learner_since"].items() if at < steps]:
+        traits["learner"] = "+".join(since)
     if config["extensions"] and traits["anneal"]:  # Without annealing, it is the same run.
         traits["extended"] = "+".join(
             str(one["at"])
@@ -187,7 +190,7 @@ def _sort(record: Record, later: list[Record], names: dict[Any, str]) -> tuple[C
 def labelled(groups: list[Group]) -> list[Group]:
     """Labels each with what sets it apart from its method and from the others that are given."""
     agents, table_3 = list({group.key: group.traits for group in groups}.values()), defaults()
-    always = {"passes", "extended", "init_from", *METHOD_SETTINGS}
+    always = {"passes", "extended", "learner", "init_from", *METHOD_SETTINGS}
     names = sorted({name for agent in agents for name in agent} - {"method"})
     hashes = [name for name in names if name.endswith("_sha256")]
     common = {

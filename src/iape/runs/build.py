@@ -11,7 +11,6 @@ import jax.numpy as jnp
 
 from iape import ensemble
 from iape.bonuses.registry import make_bonus, trace_bonus
-from iape.compat import learner_1
 from iape.config.fields import KINDS, flattened
 from iape.config.settings import Settings
 from iape.envs.batching import DeviceBatch
@@ -89,7 +88,7 @@ class Experiment:
 def trace_agent(label: str, network: Network, settings: Settings) -> Trace:
     """It is the same with any loss, since an agent can be loaded without one."""
     sizes = [getattr(settings, name) for name in NETWORK_SETTINGS if name not in KINDS]
-    given = sizes, settings.precision, settings.equal_heads, settings.learner_version
+    given = sizes, settings.precision, settings.equal_heads, settings.head_init
     return trace_network(
         label, network.clone(critic=None), (given, network.spec, network.num_actions)
     )
@@ -195,7 +194,6 @@ def make_network(
         skip=settings.skip,
         scale_observations=settings.scale_observations,
         dtype=dtype,
-        ignores_constants=settings.learner_version > 1,
     )
 
 
@@ -218,9 +216,8 @@ def _check_fit(settings: Settings, env: Any, spec: ObservationSpec, hooks: Loss)
 
 
 def _sampler(settings: Settings, part: Part, env: Environment | HostEnvironment) -> Sampler:
-    maker = learner_1.sampler_as_begun(part.found, settings.learner_version)
     with blamed(f"{part.label} cannot be made"):
-        sampler = maker(**part.options(settings.sampler_options))
+        sampler = part.found(**part.options(settings.sampler_options))
     if isinstance(sampler, Uniform):
         return sampler
     if settings.unbounded:

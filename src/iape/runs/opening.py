@@ -21,7 +21,7 @@ from iape.runs.programs import Programs
 from iape.runs.sameness import make_config
 from iape.storage import checkpoints, logs
 from iape.storage.files import local_path
-from iape.storage.format import Config, extended, settings_of, write_config
+from iape.storage.format import Config, extended, learner_since, settings_of, write_config
 from iape.storage.locks import FolderInUse, locked
 from iape.training import hosts
 from iape.training.step import TrainState
@@ -158,6 +158,7 @@ def _checkpoint_to_resume(
 ) -> checkpoints.Checkpoint | None:
     # Rows with no checkpoint mean that the checkpoints were lost: `newest` then refuses.
     if saved is None or not (checkpoints.steps(path) or logs.read_rows(path)):
+        config["learner_since"] = learner_since(config, 0)
         write_config(path, config)
         return None
     checkpoint, total = checkpoints.newest(path), settings_of(config).total_steps
@@ -167,7 +168,8 @@ def _checkpoint_to_resume(
         warn("this folder is of format 1, which did not record its loss's defaults or arrays")
     if checkpoint.step < total:
         print(f"Resuming from step {checkpoint.step}", flush=True)
-        if config["learner_version"] == 1:
-            warn("this run goes on with learner 1, as it began; docs/runs.md lists its faults")
+        config["learner_since"] = learner_since(config, checkpoint.step)
+        if config["learner_since"] != saved["learner_since"]:
+            warn("this run began with an older learner, and goes on with today's")
         write_config(path, config)
     return checkpoint

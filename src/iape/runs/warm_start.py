@@ -10,7 +10,7 @@ from iape.bonuses.interface import BONUS_NAME
 from iape.config.fields import ONLY_RECORDED
 from iape.errors import InputError, warn
 from iape.losses.calling import WEIGHTS
-from iape.networks.network import CRITIC, OBSERVATION_SCALING
+from iape.networks.network import CRITIC
 from iape.parts.typed import flag
 from iape.runs.build import NETWORK_SETTINGS, Experiment
 from iape.runs.folder import newest_checkpoint
@@ -56,7 +56,7 @@ def load(experiment: Experiment) -> WarmStart | None:
         shapes = [list(own[path].shape) if path in own else "absent" for own in (found, wanted)]
         if shapes[0] == shapes[1] and is_same.get(path[1], True):
             arrays[path] = found[path]
-        elif path[1] not in may_differ and not _is_range(path):
+        elif path[1] not in may_differ:
             unlike = (n for n in NETWORK_SETTINGS if getattr(source, n) != getattr(settings, n))
             hint = ", ".join(f"{flag(name)} {getattr(source, name)}" for name in unlike)
             raise InputError(
@@ -85,6 +85,7 @@ def load(experiment: Experiment) -> WarmStart | None:
         config["extensions"],
         checkpoint.step,
         earlier.get("recipe"),
+        *config["learner_since"].items(),
     ]
     # One environment may be named in many ways, so it is recorded under this run's name for it.
     env = experiment.parts.get("env")
@@ -101,11 +102,6 @@ def load(experiment: Experiment) -> WarmStart | None:
         ],
     }
     return WarmStart(arrays, record)
-
-
-def _is_range(path: tuple[str, ...]) -> bool:
-    """Learner 1 kept no range of its observations."""
-    return path[0] == OBSERVATION_SCALING and path[-1] in ("low", "high")
 
 
 def _is_same(kind: str, config: Config, experiment: Experiment) -> bool:

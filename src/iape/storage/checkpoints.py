@@ -21,6 +21,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 from flax.traverse_util import unflatten_dict
 
+from iape.compat.formats import migrated_arrays
 from iape.errors import InputError, RunError, warn
 from iape.storage.files import writing
 
@@ -126,7 +127,7 @@ def _restore(path: Path, stage: Path) -> dict[str, np.ndarray]:
         arrays = dict(checkpointer.restore(stage))
     if not np.array_equal(arrays.pop(DIGEST), _digest(arrays)):
         raise ValueError("its digest does not match")
-    return arrays
+    return migrated_arrays(arrays)
 
 
 @contextmanager

@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from iape.compat.formats import MIGRATIONS
-from iape.config.fields import FIELDS, OLDER, read_value
+from iape.config.fields import FIELDS, LEARNER_VERSION, OLDER, read_value
 from iape.config.settings import Settings
 from iape.errors import InputError
 from iape.observations import ObservationSpec
 from iape.storage.files import read_json, write_json
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CONFIG, SPARE_CONFIG = "config.json", ".config.spare"
 CUSTOM_POLICY = "custom"
 Config = dict[str, Any]
 
 # What a folder records of its own past, as it is when a run begins.
 HISTORY: Config = {"extensions": [], "initial_weights": None, "format_1_repeats": 0, "notes": []}
-HISTORY |= {"asked": []}
+HISTORY |= {"asked": [], "learner_since": {}}
 
 
 def read_config(folder: Path, name: str = CONFIG) -> Config:
@@ -76,3 +76,11 @@ def extended(saved: Config, step: int, total_steps: int) -> list[dict[str, int]]
         if step == 0 or before == total_steps
         else [*kept, {"at": step, "steps_before": before}]
     )
+
+
+def learner_since(config: Config, step: int) -> dict[str, int]:
+    """The step from which each later learner trained the run, once today's goes on from `step`."""
+    kept = {version: at for version, at in config["learner_since"].items() if at < step}
+    if config["learner_version"] < LEARNER_VERSION:
+        kept.setdefault(str(LEARNER_VERSION), step)
+    return kept

@@ -144,7 +144,7 @@ def update(
         lambda params: objective({**before, "params": everything | params}), params
     )
     # l2 alone would erase a frozen layer.
-    trained = jax.tree.map(jnp.multiply, params, reach) if plan.learner_version > 1 else params
+    trained = jax.tree.map(jnp.multiply, params, reach)
     if rates.l2 is not None and not decays(plan):  # Eq. 33's penalty
         metrics["loss"] += rates.l2 * optax.tree.norm(trained, squared=True)
         gradients = optax.tree.add_scale(gradients, 2 * rates.l2, trained)

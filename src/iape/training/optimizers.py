@@ -15,7 +15,7 @@ DECAY_PER_L2 = 500.0  # With Muon, an update shrinks a weight by its rate times 
 
 def decays(plan: Plan) -> bool:
     """Whether l2 is applied here. In the gradient, Muon would rescale it with the rest."""
-    return plan.optimizer == "muon" and plan.learner_version > 1
+    return plan.optimizer == "muon"
 
 
 def make_optimizer(plan: Plan, rates: Rates, passes: int) -> optax.GradientTransformation:

@@ -37,7 +37,6 @@ class Plan:
     optimizer: str
     anneal: bool
     slow_heads: bool
-    learner_version: int
 
     @property
     def trained_apart(self) -> dict[str, int]:
