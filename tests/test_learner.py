@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from helpers import assert_trees_close, build, tiny
 from probes import Countdown
@@ -57,7 +58,14 @@ def test_otherwise_the_penalty_is_that_of_equation_33():
     before, _, metrics = one_update(l2=0.5, preset="paper")
     squares = sum(np.sum(np.square(leaf)) for leaf in jax.tree.leaves(before))
     assert metrics["loss"] == pytest.approx(0.5 * squares, 1e-4)
-    assert metrics["gradient_norm"] == pytest.approx(squares**0.5, 1e-4)
+
+
+def test_the_penaltys_gradient_joins_after_the_clip():
+    experiment = build(tiny(preset="paper", l2=0.5))
+    optimizer = make_optimizer(experiment.plan, experiment.rates, 1)
+    weights, gradient = {"w": jnp.array([0.0, 3.0])}, {"w": jnp.array([10.0, 0.0])}
+    state = optimizer.update(gradient, optimizer.init(weights), weights)[1]
+    assert optax.tree.get(state, "mu")["w"].tolist() == pytest.approx([0.1 * 0.25, 0.1 * 3])
 
 
 class PartlyFrozen(nn.Module):

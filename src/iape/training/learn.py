@@ -145,9 +145,8 @@ def update(
     )
     # l2 alone would erase a frozen layer.
     trained = jax.tree.map(jnp.multiply, params, reach)
-    if rates.l2 is not None and not decays(plan):  # Eq. 33's penalty
+    if rates.l2 is not None and not decays(plan):  # The optimiser adds this penalty's gradient.
         metrics["loss"] += rates.l2 * optax.tree.norm(trained, squared=True)
-        gradients = optax.tree.add_scale(gradients, 2 * rates.l2, trained)
     steps, moments = optimizer.update(gradients, moments, trained)
     variables = {**variables, "params": everything | optax.apply_updates(params, steps)}
     return variables, moments, {**metrics, "gradient_norm": optax.tree.norm(gradients)}

@@ -14,7 +14,7 @@ DECAY_PER_L2 = 500.0  # With Muon, an update shrinks a weight by its rate times 
 
 
 def decays(plan: Plan) -> bool:
-    """Whether l2 is applied here. In the gradient, Muon would rescale it with the rest."""
+    """Whether l2 is a decay of the weights. In the gradient, Muon would rescale it with the rest."""
     return plan.optimizer == "muon"
 
 
@@ -47,7 +47,11 @@ def make_optimizer(plan: Plan, rates: Rates, passes: int) -> optax.GradientTrans
             {"muon": at_rate(muon, rates.muon_rate), "adam": steps},
             lambda params: jax.tree.map_with_path(_label, params),
         )
-    return optax.chain(optax.clip_by_global_norm(rates.max_grad_norm), steps)
+    gradients = [optax.clip_by_global_norm(rates.max_grad_norm)]
+    if rates.l2 is not None and not decays(plan):
+        # Eq. 33's penalty. Before the clip, it would shrink whenever the loss's gradient is large.
+        gradients.append(optax.add_decayed_weights(2 * rates.l2))
+    return optax.chain(optax.chain(*gradients), steps)
 
 
 def _label(path: Any, weights: jax.Array) -> str:
