@@ -46,7 +46,7 @@ def test_one_step_worked_by_hand(name, weight, ratio):
     assert_trees_close(gradients.logits[0, 0], advantage * np.array([[0, 0], [-0.2, 0.2]]), 1e-5)
 
 
-def test_ppo_clips_and_leep_adds_the_kl_from_the_link():
+def test_ppo_clips_and_leep_adds_the_kl_of_the_head_to_the_link():
     # The advantages normalise to 1 and -1, and both ratios are 1.6.
     logits = np.broadcast_to(np.log([[0.8, 0.2], [0.2, 0.8]]), (1, 2, 2, 2))
     outputs = Outputs(logits, np.zeros((2, 2, 2)))
@@ -55,7 +55,7 @@ def test_ppo_clips_and_leep_adds_the_kl_from_the_link():
     assert metrics["policy_loss"] == pytest.approx(-(1.2 - 1.6) / 2, 1e-4)
     assert metrics["value_error"] == pytest.approx((9 + 1) / 2)
     leep, _, gradients = evaluate("leep", outputs, steps, leep_weight=2.0)
-    assert leep - ppo == pytest.approx(np.log(0.5 / 0.8) + np.log(0.5 / 0.2), 1e-4)
+    assert leep - ppo == pytest.approx(2 * (0.8 * np.log(1.6) + 0.2 * np.log(0.4)), 1e-4)
     assert not gradients.logits[:, :, 1].any()
 
 

@@ -189,7 +189,7 @@ class Fields:
     gae_lambda: float = setting(0.95, "For ppo, leep and plr: GAE's lambda.", **_SHARE)
     ppo_clip: float = setting(0.2, "For ppo and leep: how far the ratio may move from 1.")
     value_clip: float = added(0.0, "For ppo and leep: the same for the value; 0 is off.", least=0)
-    leep_weight: float = setting(0.1, "For leep: the weight of KL(link || head).", least=0)
+    leep_weight: float = setting(0.1, "For leep: the weight of KL(head || link).", least=0)
     learner_version: int = added(
         LEARNER_VERSION,
         "Only a label: that of the release that the run began with.",

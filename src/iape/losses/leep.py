@@ -18,7 +18,7 @@ def leep(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tu
     total, metrics = ppo(outputs, trajectory, settings)
     view = owned(outputs, trajectory, settings)
     link = stop_gradient(ensemble.link(outputs.logits))
-    divergence = view.mean(jnp.sum(jnp.exp(link) * (link - view.policy), axis=-1))
+    divergence = view.mean(jnp.sum(jnp.exp(view.policy) * (view.policy - link), axis=-1))
     return total + settings.leep_weight * divergence, {**metrics, "link_kl": divergence}
 
 
