@@ -25,7 +25,7 @@ KEY = jax.random.PRNGKey(0)
 
 
 class Telling(nn.Module):
-    """Pays 100 for each of the episode's steps so far, plus the time that the step led to."""
+    """Pays 100 for each of the episode's observations so far, plus the time of the last."""
 
     def initialize_carry(self, key, shape):
         return jnp.zeros(shape[0])
@@ -52,7 +52,32 @@ def test_a_bonus_is_of_what_a_step_led_to_starts_anew_and_is_in_no_return(on_hos
     times = rollout.steps.inputs.observations[..., 1]
     assert times[0].any()
     paid = what_the_loss_is_paid(experiment, state.progress, rollout)
-    assert_trees_close(paid, rollout.steps.trajectory.rewards + 0.5 * 101 * (times + 1))
+    assert_trees_close(paid, rollout.steps.trajectory.rewards + 0.5 * (101 * (times + 1) + 100))
+
+
+class Still(iape.envs.Environment):
+    num_actions, spec = 2, iape.envs.ObservationSpec((8, 8, 1), "uint8")
+
+    def __init__(self, length=3):
+        self.length = length
+
+    def reset(self, level):
+        return jnp.int32(0)
+
+    def step(self, time, action):
+        return time + 1, jnp.float32(0), time + 1 == self.length
+
+    def observe(self, time):
+        return jnp.full((8, 8, 1), 7, jnp.uint8)
+
+
+@pytest.mark.parametrize(
+    ("length", "given"),
+    [(3, {"bonus": "count"}), (3, {"bonus": "count", "cutout": True}), (1, {"bonus": "e3b"})],
+)
+def test_the_start_is_not_paid_for(length, given):
+    loop = build(tiny(**given, memory="none", encoder="dense"), env=Still(length)).loop()
+    assert jax.jit(lambda: loop.chunk(loop.init(KEY), 2)[1]["bonus"])() == 0
 
 
 @pytest.mark.parametrize("kind", [np.uint8, np.float32, np.int32])

@@ -1,5 +1,7 @@
 """Elliptical episodic bonuses, after Henaff et al. 2022."""
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax.numpy as jnp
 import optax
@@ -19,6 +21,8 @@ class Elliptical(nn.Module):
     size: int = 16
     units: int = 64
     ridge: float = 0.1
+
+    pays_first_step: ClassVar[bool] = False  # As in its authors' program.
 
     def setup(self) -> None:
         if min(self.size, self.units, self.ridge) <= 0:

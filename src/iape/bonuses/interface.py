@@ -6,6 +6,7 @@ A bonus is a Flax module with these methods:
     __call__(carry, observations, features)  Of what a step led to -> (carry, bonus [B]).
     loss(observations, actions, led_to)      Optional. A scalar over N steps, to train its weights.
 
+It is called on an episode's first observation too, and that call is not paid.
 Observations are as the environment gave them. Features are the agent's, and carry no gradient.
 """
 
@@ -54,23 +55,36 @@ class BoundBonus:
             jnp.zeros_like, jax.eval_shape(lambda key: self.on_zeros(key, games)[0][0], KEY)
         )
 
+    def started(
+        self, variables: Any, carry: Any, first: Array, seen: Array, features: Array, key: Array
+    ) -> Any:
+        """The carry, made anew and shown the start in the rows where an episode begins."""
+        for_carry, for_call = jax.random.split(key)
+
+        def use(module: Any) -> Any:
+            return module(module.initialize_carry(for_carry, features.shape), seen, features)[0]
+
+        # Most rows are no start, so the statistics of this call are dropped.
+        fresh = apply_part(self.module, BONUS_NAME, variables, use, for_call)[1]
+        return restarted(first, _in_types_of(carry, fresh), carry)
+
     def pay(
         self, variables: Any, carry: Any, first: Array, led_to: Array, features: Array, key: Array
     ) -> tuple[Any, tuple[Any, Array]]:
         """For one step of B games: the variables with new statistics, the carry and the bonus."""
-        for_carry, for_call = jax.random.split(key)
-
-        def use(module: Any) -> tuple[Any, Array]:
-            fresh = module.initialize_carry(for_carry, features.shape)
-            after, bonus = module(restarted(first, fresh, carry), led_to, features)
-            return jax.tree.map(lambda new, old: new.astype(old.dtype), after, carry), bonus.astype(
-                float
-            )
-
-        return apply_part(self.module, BONUS_NAME, variables, use, for_call)
+        variables, (after, bonus) = apply_part(
+            self.module, BONUS_NAME, variables, lambda module: module(carry, led_to, features), key
+        )
+        if not getattr(self.module, "pays_first_step", True):
+            bonus = jnp.where(first, 0, bonus)
+        return variables, (_in_types_of(carry, after), bonus.astype(float))
 
     def error(self, steps: tuple[Array, Array, Array], key: Array, variables: Any) -> Any:
         variables, loss = apply_part(
             self.module, BONUS_NAME, variables, lambda m: m.loss(*steps), key
         )
         return loss, (variables, {"loss": loss})
+
+
+def _in_types_of(carry: Any, values: Any) -> Any:
+    return jax.tree.map(lambda old, new: new.astype(old.dtype), carry, values)

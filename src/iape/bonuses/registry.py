@@ -56,6 +56,7 @@ def trace_bonus(label: str, bonus: BoundBonus, options: Options) -> Trace:
                 (seen, jnp.zeros(2, int), seen), key, variables | {"params": params}
             )[0]
 
+        carry = bonus.started(variables, carry, jnp.ones(2, bool), seen, features, key)
         paid = bonus.pay(variables, carry, jnp.ones(2, bool), seen, features, key)
         return paid, bonus.trains and jax.grad(error)(variables["params"])
 

@@ -51,4 +51,7 @@ def migrated_arrays(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         if ".observation_scaling." in name and name.endswith(".mean"):
             widest = np.full_like(array, np.finfo(array.dtype).max)
             added |= {f"{name[:-4]}low": -widest, f"{name[:-4]}high": widest}
+    # Before format 4, a run with cutout and a bonus kept only what the agent saw.
+    if any(name.startswith("actor.bonus") for name in arrays):
+        added["actor.uncovered"] = arrays["actor.inputs.observations"]
     return added | arrays

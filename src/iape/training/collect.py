@@ -26,6 +26,7 @@ class Actor(NamedTuple):
     lengths: Array
     discounted: Array | None = None  # The running sum that rewards are scaled by.
     bonus: Any = None  # The bonus's carry, which moves on once a rollout.
+    uncovered: Array | None = None  # For a bonus, with cutout: the observations without it.
 
 
 class Choice(NamedTuple):
@@ -46,6 +47,7 @@ class Step(NamedTuple):
     discounted: Array | None = None
     cut_values: Array | None = None  # After a truncated step, of the last observation; else 0.
     led_to: Array | None = None  # For a bonus: the next observation, before any reset or cutout.
+    uncovered: Array | None = None
 
 
 class Rollout(NamedTuple):
@@ -63,7 +65,8 @@ def start(plan: Plan, observations: Array, levels: Array, key: Array) -> Actor:
     discounted = jnp.zeros(batch) if plan.scale_rewards else None
     returns, lengths = jnp.zeros(batch), jnp.zeros(batch, jnp.int32)
     bonus = plan.bonus and plan.bonus.blank_carry(batch)
-    return Actor(memory, inputs, levels, returns, lengths, discounted, bonus)
+    uncovered = observations if plan.bonus and plan.cutout else None
+    return Actor(memory, inputs, levels, returns, lengths, discounted, bonus, uncovered)
 
 
 def choose(plan: Plan, variables: Any, actor: Actor, key: Array, time: Array) -> Choice:
@@ -117,10 +120,12 @@ def absorb(
         discounted,
         cut_values,
         outcome.last_observations if plan.bonus else None,
+        actor.uncovered,
     )
     inputs = Inputs(_seen(plan, outcome.observations, key), choice.actions, first=done)
     running = jax.tree.map(lambda total: total * ~done, (returns, lengths, discounted))
-    return Actor(choice.memory, inputs, outcome.levels, *running, actor.bonus), step  # type: ignore[call-arg]
+    uncovered = None if actor.uncovered is None else outcome.observations
+    return Actor(choice.memory, inputs, outcome.levels, *running, actor.bonus, uncovered), step  # type: ignore[call-arg]
 
 
 def rollout(

@@ -29,14 +29,18 @@ def bonuses(plan: Plan, variables: Any, rollout: Rollout, key: Array) -> tuple[A
     assert bonus is not None
     own = {kind: arrays["encoder"] for kind, arrays in variables.items() if "encoder" in arrays}
 
+    def features_of(observations: Array) -> Array:
+        frames = plan.network.as_floats(variables, observations)
+        return jnp.asarray(encoder.apply(own, frames, False, method=encode), float)
+
     def pay(carry: tuple[Any, Any], step: Any) -> tuple[Any, Array]:
-        first, led_to, key = step
-        frames = plan.network.as_floats(variables, led_to)
-        features = jnp.asarray(encoder.apply(own, frames, False, method=encode), float)
-        changed, (after, paid) = bonus.pay(*carry, first, led_to, features, key)
+        first, seen, led_to, (for_start, for_step) = step
+        before = bonus.started(*carry, first, seen, features_of(seen), for_start)
+        changed, (after, paid) = bonus.pay(carry[0], before, first, led_to, features_of(led_to), for_step)
         return (changed, after), paid
 
     with exact_products():
-        rows = steps.inputs.first, steps.led_to, jax.random.split(key, plan.rollout)
+        seen = steps.inputs.observations if steps.uncovered is None else steps.uncovered
+        rows = steps.inputs.first, seen, steps.led_to, jax.random.split(key, (plan.rollout, 2))
         (changed, carry), paid = jax.lax.scan(pay, (variables, rollout.final.bonus), rows)
     return changed, rollout._replace(final=rollout.final._replace(bonus=carry)), paid
