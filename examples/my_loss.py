@@ -1,4 +1,4 @@
-"""IAPE with a penalty that pulls each head towards the consensus.
+"""IAPE with a penalty that pulls each head towards the consensus. With --loss.pull 0 it is IAPE.
 
 python -m iape.experiments.train --loss examples/my_loss.py:loss
 """
@@ -7,19 +7,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from iape import ensemble, returns
-from iape.losses import LossSettings, Outputs, Trajectory, actor_critic, owned, per_sequence
-
-PULL = 0.1
+from iape import ensemble
+from iape.losses import BUILT_IN, LossSettings, Outputs, Trajectory
 
 
-def loss(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> tuple[Array, dict]:
-    view = owned(outputs, trajectory, settings)
-    bounds = {"n": settings.n, "w_min": settings.w_min, "w_max": settings.w_max}
-    targets = per_sequence(returns.clipped_iw_returns, *view.sequences, **bounds)
-    advantages = per_sequence(returns.iw_advantages, *view.sequences, targets)
-    total, metrics = actor_critic(view, -advantages * view.log_probs, targets, settings)
-
+def loss(
+    outputs: Outputs, trajectory: Trajectory, settings: LossSettings, pull: float = 0.1
+) -> tuple[Array, dict]:
+    total, metrics = BUILT_IN["iape"].function(outputs, trajectory, settings)
+    owner = ensemble.owner(outputs.logits, trajectory.heads)
     consensus = stop_gradient(ensemble.consensus(outputs.logits))
-    distance = view.mean(jnp.sum(jnp.exp(consensus) * (consensus - view.policy), axis=-1))
-    return total + PULL * distance, {**metrics, "consensus_kl": distance}
+    distance = jnp.sum(jnp.exp(consensus) * (consensus - owner), axis=-1).mean()
+    return total + pull * distance, {**metrics, "consensus_kl": distance}

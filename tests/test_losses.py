@@ -1,3 +1,5 @@
+import re
+import runpy
 from functools import partial
 
 import jax
@@ -164,3 +166,28 @@ def test_the_manuals_way_to_add_a_term_keeps_ppos_hooks():
     assert build(tiny(), loss=names["loss"]).settings.passes == 3
     with pytest.raises(iape.InputError, match=r"keep them by naming dataclasses\.replace"):
         build(tiny(), loss=names["with_small_beliefs"])
+
+
+@pytest.mark.parametrize("control_variate", [False, True])
+def test_without_its_term_the_example_is_the_built_in_loss(control_variate):
+    random = np.random.default_rng(0)
+    outputs = Outputs(random.normal(size=(4, 3, 2, 2)), random.normal(size=(5, 3, 2)))
+    steps = trajectory(4, 3, rewards=random.normal(size=12), heads=np.tile([0, 1, 1], 4))
+    settings = LossSettings(advantages="normalised", control_variate=control_variate)
+    example = runpy.run_path(ROOT / "examples/my_loss.py")["loss"]
+
+    def gradient(loss, **options):
+        return jax.jit(jax.grad(lambda own: loss(own, steps, settings, **options)[0]))(outputs)
+
+    built_in = gradient(BUILT_IN["iape"].function)
+    assert_trees_close(gradient(example, pull=0.0), built_in, 1e-6)
+    assert np.abs(gradient(example).logits - built_in.logits).max() > 1e-4
+
+
+@pytest.mark.parametrize("name", ["iape", "vtrace"])
+def test_a_copy_of_the_built_in_loss_uses_only_documented_names(name):
+    source = (ROOT / f"src/iape/losses/{name}.py").read_text()
+    imported = ", ".join(re.findall(r"^from iape\.\S+ import (.*)", source, re.MULTILINE))
+    manual = (ROOT / "docs/api.md").read_text()
+    for used in {*imported.split(", "), *re.findall(r"returns\.(\w+)", source)}:
+        assert f"`{used}`" in manual

@@ -53,7 +53,7 @@ def test_a_study_survives_a_failed_cell_and_skips_finished_ones(tmp_path, capsys
     assert logs.read_rows(good) == rows
     with pytest.raises(iape.InputError, match="past the last cell"):
         study.main([*arguments, "--cell", "2"])
-    mine.write_text(mine.read_text().replace("PULL = 0.1", "PULL = 0.2"))
+    mine.write_text(mine.read_text().replace("total + pull", "total + 2 * pull"))
     with pytest.raises(iape.InputError, match=r"source of --loss .* has changed"):
         study.main(arguments)
 
