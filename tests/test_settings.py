@@ -297,3 +297,12 @@ def test_quick_has_one_learner_for_every_environment():
 
 def test_none_in_python_is_the_part_named_none():
     assert iape.make_settings(memory=None, bonus=None) == typed("--memory None --passes None")
+
+
+@pytest.mark.parametrize("flags", ["--mode hard", "--env.mode Hard"])
+def test_the_standard_protocol_follows_the_mode(flags):
+    easy = typed("--preset procgen")
+    assert (easy.train_levels, easy.steps, easy.num_envs) == (200, 25_000_000, 64)
+    for hard in (typed(f"--preset procgen {flags}"), dataclasses.replace(easy, mode="hard")):
+        assert (hard.train_levels, hard.steps, hard.num_envs) == (500, 200_000_000, 256)
+        assert hard.num_envs // hard.minibatch == easy.num_envs // easy.minibatch

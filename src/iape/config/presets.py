@@ -56,6 +56,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "reward_gamma": 0.99,
     },
 }
+# OpenAI's has four workers, each with the games and the minibatch of easy mode.
+HARD_PROTOCOL = {"steps": 200_000_000, "train_levels": 500, "num_envs": 256, "minibatch": 32}
 PICTURE_ENCODERS = {"quick": "small", "paper": "impala", "procgen": "impala"}
 
 L2, BONUS_WEIGHT = 2e-5, 0.6
@@ -77,10 +79,13 @@ METHODS: dict[str, dict[str, Any]] = {
 OF_THE_PAPERS_LOSS = ("iape", "ensemble")  # The other methods take the preset's loss.
 
 
-def preset_values(preset: str, env: str, observation: str | None) -> dict[str, Any]:
+def preset_values(preset: str, env: str, mode: str, observation: str | None) -> dict[str, Any]:
     """Under `quick`, an environment chooses how it is seen and played, and nothing else."""
+    if preset != "quick":
+        is_hard = preset == "procgen" and mode != "easy"
+        return PRESETS[preset] | (HARD_PROTOCOL if is_hard else {})
     entry, own = ENV.built_in(env), SCALED
     if entry:
         sees_pixels = observation == "pixels" and "observation" in entry.setting_names
         own = {} if sees_pixels else getattr(entry.maker, "quick", {})
-    return {**PRESETS[preset], **(own if preset == "quick" else {})}
+    return PRESETS[preset] | own

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from iape.errors import InputError
 from iape.parts.typed import MAX_INT32
 
 # When one of these is replaced, the settings that follow from it are worked out again.
-LEADING = {"method", "preset", "env", "observation", "loss", "bonus"}
+LEADING = {"method", "preset", "env", "mode", "observation", "loss", "bonus"}
 # These take another along.
 MOVES = {"learning_rate": "muon_rate", "own_scale": "shared_layer", "memory": "shuffle_steps"}
 SPLIT_WORDS = {"train": "training", "validation": "validation", "test": "test"}
@@ -142,9 +143,16 @@ def _read(given: Values) -> Values:
 
 
 def _origin(given: Values, fitted: bool) -> dict[str, Any]:
-    observation = given.get("observation", given.get("env_options", {}).get("observation"))
-    preset = preset_values(given["preset"], given.get("env", defaults()["env"]), observation)
+    named = given.get("env_options", {}) | given
+    seen = _read_if_valid("mode", named) or "easy", _read_if_valid("observation", named)
+    preset = preset_values(given["preset"], given.get("env", defaults()["env"]), *seen)
     return {"given": given, "preset": preset, "fitted": fitted}
+
+
+def _read_if_valid(name: str, values: Values) -> Any:
+    """An option of that name may be a user's own, with other values than the setting has."""
+    with suppress(InputError, KeyError):
+        return read_setting(name, values[name])[1]
 
 
 def _changed(origin: dict[str, Any], values: Values) -> dict[str, Any]:
@@ -157,7 +165,7 @@ def _changed(origin: dict[str, Any], values: Values) -> dict[str, Any]:
         given["env_options"] = {
             k: v for k, v in given["env_options"].items() if (k, v) not in usual
         }
-    if changes.keys() & {"preset", "env", "observation"}:
+    if changes.keys() & {"preset", "env", "mode", "observation"}:
         origin = _origin(given, origin["fitted"])
     origin = {**origin, "given": given}
     if changes.keys() & LEADING:
