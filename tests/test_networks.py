@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_trees_close
+from helpers import assert_trees_close, build, tiny
 
+import iape
 from iape import ensemble
 from iape.networks import Inputs, Memory, Network, belief, convolution
 from iape.networks.encoders import ENCODERS
@@ -176,3 +177,20 @@ def test_the_lstms_own_gradient_is_that_of_its_plain_form(steps):
         return jax.jit(jax.grad(total))(given)
 
     assert_trees_close(gradient(belief._unroll), gradient(belief.unroll_plainly), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "inputs"), [("impala", 2, 8 * 8 * 64), ("impoola", 1, 32), ("impoola", 3, 96)]
+)
+def test_impoola_takes_the_mean_over_positions_and_the_width_multiplies_channels(
+    name, width, inputs
+):
+    settings = iape.make_settings(preset="paper", encoder=name, encoder_width=width)
+    encoder = build(settings).variable_shapes()["params"]["encoder"]
+    assert encoder["stage0"]["kernel"].shape == (3, 3, 3, 16 * width)
+    assert encoder["output"]["kernel"].shape == (inputs, 256)
+
+
+def test_a_width_that_would_do_nothing_is_refused():
+    with pytest.raises(iape.InputError, match=r"--encoder-width .* not for --encoder dense"):
+        build(tiny(encoder_width=2))

@@ -132,6 +132,7 @@ class Fields:
     )
     encoder_units: int = setting(256, "The width of a built-in encoder's output.", most=MAX_WIDTH)
     encoder_layers: int = added(1, "Its dense layers. All but the first are residual.", most=100)
+    encoder_width: int = added(1, "Multiplies the channels of its convolutions.", most=64)
     memory: str = added(
         "lstm",
         f"{_names('memory')}. With none, the agent has only the present observation.",

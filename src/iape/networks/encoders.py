@@ -22,6 +22,7 @@ class Dense(nn.Module):
     layers: int = 1
     norm: str = "batch"
     dtype: Any = jnp.float32
+    width: int = 1  # It multiplies the channels of every convolution.
 
     needs_picture: ClassVar[bool] = False
     # Roughly, what the backward pass keeps for each entry of an observation.
@@ -58,11 +59,18 @@ class Impala(Dense):
 
     def _maps(self, maps: Array, learning: bool) -> Array:
         for stage, channels in enumerate(IMPALA_CHANNELS):
-            maps = Convolution(channels, pool=True, name=f"stage{stage}")(maps)
+            maps = Convolution(self.width * channels, pool=True, name=f"stage{stage}")(maps)
             for block in range(2):
                 name = f"stage{stage}_block{block}"
                 maps = ResidualBlock(self.norm == "batch", name=name)(maps, learning)
         return nn.relu(maps)
+
+
+class Impoola(Impala):
+    """Impala's stages, then a mean over positions (Trumpp et al. 2025)."""
+
+    def _maps(self, maps: Array, learning: bool) -> Array:
+        return super()._maps(maps, learning).mean(axis=(1, 2))
 
 
 class Small(Dense):
@@ -78,12 +86,12 @@ class Small(Dense):
             rows, columns = maps.shape[1] // side, maps.shape[2] // side
             patches = maps.reshape(count, rows, side, columns, side * channels).swapaxes(2, 3)
             flat = patches.reshape(count * rows * columns, -1)
-            maps = nn.relu(self._dense(flat, SMALL_CHANNELS, f"patches{layer}"))
+            maps = nn.relu(self._dense(flat, self.width * SMALL_CHANNELS, f"patches{layer}"))
             maps = maps.reshape(count, rows, columns, -1)
         return maps
 
 
-ENCODERS = {"impala": Impala, "small": Small, "dense": Dense}
+ENCODERS = {"impala": Impala, "impoola": Impoola, "small": Small, "dense": Dense}
 
 
 class Convolution(nn.Module):

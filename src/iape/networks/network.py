@@ -192,7 +192,9 @@ class Network(nn.Module):
         variables = dict(self.init(key, self.blank_memory(1), inputs))
         if self.scale_observations:
             parts = self._scaled_parts(inputs.observations[0]).items()
-            variables[OBSERVATION_SCALING] = {name: scaling.first_ranged_moments(part.shape[-1:]) for name, part in parts}
+            variables[OBSERVATION_SCALING] = {
+                name: scaling.first_ranged_moments(part.shape[-1:]) for name, part in parts
+            }
         return variables
 
     @nn.nowrap

@@ -38,7 +38,7 @@ from iape.training.step import Loop
 NETWORK_SETTINGS = (
     *("heads", "shared_layer", "own_scale", "encoder", "encoder_options", "encoder_units"),
     *("encoder_layers", "memory", "memory_options", "memory_units", "skip", "norm"),
-    "scale_observations",
+    *("encoder_width", "scale_observations"),
 )
 
 
@@ -177,6 +177,11 @@ def make_network(
         )
     dtype = jnp.bfloat16 if settings.precision == "bf16" else jnp.float32
     sizes = {"units": settings.encoder_units, "layers": settings.encoder_layers}
+    sizes["width"] = settings.encoder_width
+    if settings.encoder_width > 1 and not getattr(encoder.found, "needs_picture", False):
+        raise InputError(
+            f"--encoder-width is for the built-in encoders of pictures, and not for {encoder.label}"
+        )
     options = encoder.options(settings.encoder_options)
     made, width = make_encoder(encoder, options, spec, **sizes, norm=settings.norm, dtype=dtype)
     options = memory.options(settings.memory_options)

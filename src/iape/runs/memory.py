@@ -91,6 +91,7 @@ def _needs(experiment: Experiment, room: Room) -> Needs:
     units = settings.encoder_units * settings.encoder_layers + settings.heads * env.num_actions
     units += plan.network.memory_units or 0
     a_step = spec.size * getattr(plan.network.encoder, "activation_bytes", USERS_ACTIVATION_BYTES)
+    a_step *= settings.encoder_width
     a_step += BYTES_A_UNIT * units + 16 * min(settings.n, settings.rollout)
     frames = spec.size * np.dtype(spec.dtype).itemsize * (2 + plan.cutout if plan.bonus else 1)
     a_game = BYTES_A_GAME + 3 * size_in_bytes(plan.bonus and plan.bonus.blank_carry(1))

@@ -36,7 +36,9 @@ def bonuses(plan: Plan, variables: Any, rollout: Rollout, key: Array) -> tuple[A
     def pay(carry: tuple[Any, Any], step: Any) -> tuple[Any, Array]:
         first, seen, led_to, (for_start, for_step) = step
         before = bonus.started(*carry, first, seen, features_of(seen), for_start)
-        changed, (after, paid) = bonus.pay(carry[0], before, first, led_to, features_of(led_to), for_step)
+        changed, (after, paid) = bonus.pay(
+            carry[0], before, first, led_to, features_of(led_to), for_step
+        )
         return (changed, after), paid
 
     with exact_products():
