@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from iape.analysis.health import about_collapse
 from iape.envs.games import GAMES
 from iape.envs.registry import facts_of
 
@@ -43,6 +44,10 @@ def about_successes(successes: np.ndarray) -> list[str]:
             f"{silent} of the {len(successes)} episodes had no is_success, and count as failures"
         ]
     return []
+
+
+def about_training(rows: list[dict[str, Any]], steps: int) -> list[str]:
+    return about_collapse(rows, steps) + about_clipping(rows, steps)
 
 
 def about_clipping(rows: list[dict[str, Any]], steps: int) -> list[str]:

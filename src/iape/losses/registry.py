@@ -25,6 +25,7 @@ RESERVED_METRICS = {
     *("step", "loss", "steps_per_second", "episodes", "episode_return", "episode_length"),
     *("train_return", "validation_return", "test_return", "entropy", "head_share"),
     *("head_disagreement", "first_ratio", "first_ratio_error", "gradient_norm"),
+    *("largest_reward", "value_size"),
 }
 
 

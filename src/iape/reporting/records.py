@@ -99,7 +99,7 @@ def _read(path: Path, name: str) -> Record | None:
     if settings.evaluate_heads and settings.heads > 1 and not found.heads:
         notes.append(f"its heads are left out, since {results.HEADS} is missing: {REPAIR}")
     rows = logs.read_rows(path)
-    notes += caveats.about_clipping(rows, settings.total_steps)
+    notes += caveats.about_training(rows, settings.total_steps)
     curve = _curve(path, rows, settings.total_steps)
     if not curve:
         notes.append(f"its curve is left out, since {logs.METRICS} is short or damaged")

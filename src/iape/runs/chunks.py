@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from iape import signals
+from iape.analysis.health import ValueBound
 from iape.config.settings import Settings
 from iape.errors import Interrupted, RunError, warn
 from iape.runs import scoring
@@ -37,6 +38,18 @@ class Chunks:
     evaluator: Evaluator
     folder: Path | None  # None on every process but the one that writes.
     callback: Callback | None
+    knows_rewards: bool  # A user's `prepare` hook may pay rewards of its own.
+
+    def check_values(self, bound: ValueBound, row: dict[str, Any]) -> None:
+        settings = self.settings
+        if self.knows_rewards and (why := bound.why_passed(row, settings.gamma)):
+            cause = "a lower --learning-rate may help"
+            if settings.heads > 1 and not settings.control_variate:
+                cause = (
+                    "Eq. 31 as printed does that when its mean weight is above 1, as with a "
+                    "small --n, and --control-variate prevents it"
+                )
+            raise RunError(f"{why}; {cause}")
 
     def save(self, step: int, state: TrainState) -> None:
         with hosts.together():
@@ -67,8 +80,9 @@ def train_in_chunks(runs: list[Chunks], states: list[TrainState], bar: Bar) -> l
             driver.load(stacked, runs[0].rates)
         received = stack.enter_context(signals.deferred())
         with hosts.together():
-            folders = filter(None, (run.folder for run in runs))
+            folders = [run.folder for run in runs if run.folder]
             opened = [stack.enter_context(closing(logs.Log(path, saved))) for path in folders]
+            bounds = [ValueBound().after(logs.read_rows(path)) for path in folders]
         while iteration < settings.iterations:
             stops = [next_stop(settings, iteration, every) for every in intervals]
             count, iteration = min(stops) - iteration, min(stops)
@@ -85,6 +99,9 @@ def train_in_chunks(runs: list[Chunks], states: list[TrainState], bar: Bar) -> l
             with hosts.together():
                 for log, row in zip(opened, rows, strict=False):
                     log.write(row)
+                bounds = [bound.after([row]) for bound, row in zip(bounds, rows, strict=False)]
+                for run, bound, row in zip(runs, bounds, rows, strict=False):
+                    run.check_values(bound, row)
                 bar.show(rows[0])
             stopping = any(hosts.from_all(bool(received)))
             if stopping or iteration == stops[2]:

@@ -109,8 +109,10 @@ def open_for_training(
             checkpoint = _checkpoint_to_resume(path, saved, config) if leads else None
         driver, evaluator = programs.get(experiment, config, layout)
         stack.enter_context(closing(driver))
+        loss, writes_to = experiment.plan.loss, path if leads else None
+        knows_rewards = loss.is_built_in or loss.hooks.prepare is None
         chunks = Chunks(
-            settings, experiment.rates, driver, evaluator, path if leads else None, callback
+            settings, experiment.rates, driver, evaluator, writes_to, callback, knows_rewards
         )
         yield Opened(chunks, saved, config, *hosts.from_one(leader, (checkpoint, warm)))
 

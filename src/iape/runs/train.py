@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from iape.analysis.caveats import about_clipping
+from iape.analysis.caveats import about_training
 from iape.config.fields import ONLY_RECORDED
 from iape.config.settings import Settings
 from iape.envs.registry import blind_return_of
@@ -87,7 +87,7 @@ def _conclude(
         print("Evaluating", file=sys.stderr, flush=True)
         splits = scoring.own_splits(settings)
         notes = scoring.notes_on_levels(config, settings, splits, progress.played)
-        notes += about_clipping(logs.read_rows(path) if path else [], settings.total_steps)
+        notes += about_training(logs.read_rows(path) if path else [], settings.total_steps)
         variables = progress.learner.variables
         scores = scoring.score(
             chunks.evaluator, variables, settings.total_steps, settings, splits, notes

@@ -77,6 +77,8 @@ def learn_from(
         variables, rollout, bonus = rewards.bonuses(plan, variables, rollout, own)
         paid, metrics = paid + rates.bonus_weight * bonus, {"bonus": bonus.mean(), **metrics}
     paid *= rates.reward_scale
+    metrics["largest_reward"] = jnp.abs(paid).max()
+    metrics["value_size"] = jnp.abs(steps.trajectory.behaviour_values).mean()
     if steps.cut_values is not None:  # What a truncation left unpaid.
         paid += rates.gamma * steps.cut_values
     trajectory = steps.trajectory._replace(rewards=paid)
