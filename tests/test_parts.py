@@ -329,3 +329,13 @@ def test_any_other_error_in_a_users_part_shows_its_traceback(tmp_path, capsys):
     with pytest.raises(SystemExit):
         cli.run(lambda: train.main(["--env", f"{tmp_path}/mine.py:make"]))
     assert 'mine.py", line 2, in make' in capsys.readouterr().err
+
+
+def test_a_package_that_pip_put_in_any_folder_is_a_library(tmp_path):
+    (tmp_path / "lib-1.dist-info").mkdir()
+    (tmp_path / "lib-1.dist-info/RECORD").write_text("lib.py,,\n")
+    for name in ("lib.py", "mine.py"):
+        (tmp_path / name).touch()
+    script = "import lib, mine; from iape.parts.source import is_library as f; "
+    script += "print(f(lib.__file__), f(mine.__file__))"
+    assert run_python("-c", script, PYTHONPATH=str(tmp_path)).split() == ["True", "False"]

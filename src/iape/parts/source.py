@@ -1,13 +1,17 @@
 """Tells a user's code from a library's, and words the errors that it raises."""
 
+import functools
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import distributions
 from pathlib import Path
 
 from iape.errors import InputError, UserCodeError
 
+_USUAL_FOLDERS = {"site-packages", "dist-packages"}
 _OWN, _STANDARD = Path(__file__).parent.parent, Path(sysconfig.get_path("stdlib"))
 
 
@@ -15,8 +19,21 @@ def is_library(filename: str | None) -> bool:
     if filename is None or filename.startswith("<frozen"):
         return True
     path = Path(filename)
-    installed = {"site-packages", "dist-packages"} & set(path.parts)
-    return bool(installed) or path.is_relative_to(_OWN) or path.is_relative_to(_STANDARD)
+    if _USUAL_FOLDERS & set(path.parts):
+        return True
+    return not {_OWN, _STANDARD, *_installed_elsewhere()}.isdisjoint([path, *path.parents])
+
+
+@functools.cache
+def _installed_elsewhere() -> set[Path]:
+    """The packages that pip put in a folder of another name, as with --target."""
+    folders = [entry for entry in sys.path if not _USUAL_FOLDERS & set(Path(entry).parts)]
+    return {
+        Path(str(found.locate_file(file.parts[0])))
+        for found in distributions(path=folders)
+        if found.read_text("RECORD")
+        for file in found.files or ()
+    }
 
 
 @contextmanager
