@@ -11,7 +11,6 @@ from flax.traverse_util import flatten_dict
 from helpers import FIXTURES, ROOT, build, edit_config, one_device, tiny
 
 import iape
-from iape.compat.formats import FORMAT_1_PRESETS
 from iape.config import presets
 from iape.config.fields import KINDS
 from iape.experiments import study, train
@@ -21,8 +20,7 @@ from iape.reporting.report import write_report
 from iape.storage import checkpoints, logs
 from iape.storage.files import read_csv, read_json, write_json
 
-RELEASED = json.loads((FIXTURES / "released_weights.json").read_text())
-RELEASED |= json.loads((FIXTURES / "quick_weights.json").read_text())
+RECORDED = json.loads((FIXTURES / "weights.json").read_text())
 SIZES = {"steps": 128, "num_envs": 4, "rollout": 8, "train_levels": 4, "test_levels": 4}
 SIZES |= {"encoder_units": 4, "memory_units": 4, "method": "base"}
 COINRUN = {**SIZES, "encoder_units": 2, "max_episode_steps": 50}
@@ -201,28 +199,25 @@ def test_checkpoints_that_were_written_under_brackets_load_after_all(old, tmp_pa
     assert_acts_as_it_did(tmp_path / "old/brackets")
 
 
-def in_its_tier(name):
-    """The cases of iape 0.1.0 that are left to the slowest tier take minutes."""
-    is_usual = name in ("learner1-maze-iape", "learner2-maze-iape")
-    is_slow = not name.startswith("learner") and name != "bandit-iape"
-    return pytest.param(name, marks=[] if is_usual else [slow if is_slow else pytest.mark.full])
-
-
-@pytest.mark.parametrize("name", [*map(in_its_tier, RELEASED)])
-def test_the_weights_after_a_few_updates_are_as_recorded(name, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    settings = iape.make_settings(**{"learner_version": 1, **RELEASED[name]["settings"]})
-    preset = RELEASED[name].get("preset_values") or FORMAT_1_PRESETS[settings.preset]
-    driver = build(settings.with_preset(preset)).driver(one_device())
+def weights_after_three_iterations(case):
+    settings = iape.make_settings(**case["settings"]).with_preset(case["preset_values"])
+    driver = build(settings).driver(one_device())
     driver.load(driver.initial(0))
     driver.advance(3)
     arrays = sorted(flatten_dict(driver.variables()).items())
     weights = np.concatenate(
         [np.ravel(array) for path, array in arrays if path[-1] not in ("low", "high")]
     )
-    np.testing.assert_allclose(
-        weights[:: -(-len(weights) // 60)], RELEASED[name]["weights"], atol=2e-5
-    )
+    return weights[:: -(-len(weights) // 60)]
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if n.endswith("iape") else pytest.mark.full) for n in RECORDED]
+)
+def test_the_weights_after_a_few_updates_are_as_recorded(name, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    found = weights_after_three_iterations(RECORDED[name])
+    np.testing.assert_allclose(found, RECORDED[name]["weights"], atol=2e-5)
 
 
 @pytest.mark.parametrize(
