@@ -128,11 +128,11 @@ def _saved(path: Path) -> Config | None:
     return None
 
 
-def _preset_key(values: dict[str, Any]) -> tuple[str, str, bool]:
-    return values["preset"], values["env"], values["observation"] == "pixels"
+def _preset_key(values: dict[str, Any]) -> tuple[Any, ...]:
+    return values["preset"], values["env"], values["mode"], values["observation"] == "pixels"
 
 
-def _presets_as_begun(out: Path) -> dict[tuple[str, str, bool], dict[str, Any]]:
+def _presets_as_begun(out: Path) -> dict[tuple[Any, ...], dict[str, Any]]:
     """So that cells which start later can be compared with those that came first."""
     configs = filter(None, (_saved(out / name) for name in manifest.read_manifest(out)))
     return {_preset_key(config): config["preset_values"] for config in reversed(list(configs))}
