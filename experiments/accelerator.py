@@ -1,97 +1,81 @@
-"""All that is worth measuring on a GPU or a TPU, most important first."""
+"""All that is worth measuring on a GPU or a TPU, fitted to the minutes that it is given."""
 
-import subprocess
-import sys
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from iape.config import cli
-from iape.errors import RunError
+from iape.errors import InputError, RunError, choose
+from iape.experiments.speed.jobs import make_jobs
+from iape.experiments.speed.turns import Result, Turns
 from iape.parts.typed import read_count
-from iape.reporting import openai_ppo
+from iape.runs.memory import cpu_quota, host_bytes
 from iape.storage.files import local_path, read_json, write_json
 
-PPO_GAMES = ("coinrun", "bigfish")
-PAPER_METHODS, PAPER_STEPS = ("base", "iape"), 256_000_000
-TRAINING_SHARE = 0.8  # Of the time that is left. The rest compiles and evaluates.
+BYTES_A_JOB, SECONDS_TO_LEAVE = 4e9, 10
 
 
 @dataclass(frozen=True)
 class Flags:
-    """Checks the accelerator, times it, and trains on it. Running it again goes on from there."""
+    """Trains on the accelerator, checks it and times it. Run it again to do the jobs it left."""
 
     minutes: cli.Number = "600"
-    """How long the accelerator is yours. The paper's runs take as many steps as fit."""
+    """How long the accelerator is yours. Each run takes as many steps as fit."""
     platform: str = "gpu"
-    """gpu or tpu."""
+    """gpu or tpu; or cpu, for a rehearsal with tiny runs."""
+    only: tuple[str, ...] = ()
+    """The jobs to do, by their names in results.json; by default, all."""
     out: Path = Path("runs/accelerator")
-    """The folder. Its results.json is written after each stage."""
-
-
-class OutOfTime(Exception):
-    pass
+    """The folder of results.json, which each result is added to as it comes."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    flags = cli.parse(Flags, arguments)
-    out, end = (
-        local_path("--out", flags.out),
-        time.time() + 60 * read_count("--minutes", flags.minutes),
+    flags, started = cli.parse(Flags, arguments), time.monotonic()
+    end = started + 60 * read_count("--minutes", flags.minutes) - SECONDS_TO_LEAVE
+    platform = choose("--platform", flags.platform, ("gpu", "tpu", "cpu"))
+    jobs = make_jobs(platform)
+    names = [choose("--only", name, jobs) for name in flags.only] or list(jobs)
+    path = local_path("--out", flags.out) / "results.json"
+    cores = int(min(os.cpu_count() or 1, max(1, cpu_quota())))
+    machine = {"platform": platform, "cores": cores, "jax": version("jax")}
+    results: dict[str, Any] = read_json(path) if path.exists() else {"machine": machine}
+    if results.get("machine") != machine:
+        raise InputError(f"{path} is from another machine or release: choose another --out")
+    due = {n: job for n, job in jobs.items() if n in names and "done" not in results.get(n, {})}
+    results = {name: found for name, found in results.items() if name not in due}
+
+    def save(name: str, result: Result) -> None:
+        results.setdefault(name, {}).update(result)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_json(path, results)
+        if shown := _in_words(result):
+            print(f"{time.monotonic() - started:5.0f} s  {name}: {shown}", flush=True)
+
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The jobs share a GPU.
+    # Only one process can hold a TPU.
+    alive = 1 if platform == "tpu" else max(1, min(2 * cores, int(host_bytes() // BYTES_A_JOB)))
+    Turns(due, end, save).run(alive, preparing=cores)
+    print(f"Saved: {path}")
+    found = {name: results.get(name, {}) for name in names}
+    if left := [name for name, own in found.items() if not own.keys() & {"done", "error"}]:
+        print(f"The time ran out before {', '.join(left)}: run the same command to go on")
+    faults = [f"{name} failed: {own['error']}" for name, own in found.items() if "error" in own]
+    faults += [f"{name} differs" for name, own in found.items() if not own.get("agrees", True)]
+    if faults:
+        raise RunError("; ".join(faults))
+
+
+def _in_words(result: Result) -> str:
+    figures = {k: v for k, v in result.items() if k not in ("curve", "profile", "settings", "done")}
+    return ", ".join(
+        f"{name} {value:,.2f}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in figures.items()
+        if value is not None
     )
-    out.mkdir(parents=True, exist_ok=True)
-    saved = out / "results.json"
-    results: dict[str, Any] = read_json(saved) if saved.exists() else {}
-
-    def stage(name: str, module: str, options: str, target: str, result: str = "") -> Any:
-        if name not in results:
-            print(f"== {name}", flush=True)
-            words = [*options.split(), "--platform", flags.platform, "--out", str(out / target)]
-            run_until(end, [sys.executable, "-m", f"iape.experiments.{module}", *words])
-            results[name] = read_json(out / target / result)
-            write_json(saved, results)
-        return results[name]
-
-    def timed(suite: str) -> Any:
-        options = f"--only {suite} --precision bf16 --repeats 3 --no-check"
-        return stage(suite, "benchmark", options, f"{suite}.json")[suite]["cases"]
-
-    try:
-        if not all(
-            f["agrees"] for f in stage("check", "benchmark", "--only check", "check.json")["check"]
-        ):
-            raise RunError(f"this accelerator does not agree with the CPU: see {saved}")
-        speed = timed("presets")["paper"].get("steps_per_second", 0)
-        stage("profile", "speed.profile", "", "profile", "summary.json")
-        for suite in ("envs", "maze", "heist", "miner", "bodies"):
-            timed(suite)
-        for game in PPO_GAMES:
-            reference = openai_ppo.mean_return(game, openai_ppo.STEPS[-1])
-            found = stage(game, "train", f"--preset procgen --env {game}", game, "summary.json")
-            print(f"{game}: test return {found['test']['mean_return']:.2f}; OpenAI's {reference}")
-        fitting = int(TRAINING_SHARE * speed * (end - time.time()) / len(PAPER_METHODS))
-        steps = results.setdefault("paper_steps", min(max(fitting, 1), PAPER_STEPS))
-        write_json(saved, results)
-        for method in PAPER_METHODS:
-            options = f"--preset paper --precision bf16 --method {method} --steps {steps}"
-            stage(method, "train", options, method, "summary.json")
-    except OutOfTime:
-        print("The time is up: run the same command to go on")
-    print(f"Saved: {saved}")
-
-
-def run_until(end: float, command: list[str]) -> None:
-    """In a process of its own, since only one can hold a TPU."""
-    with subprocess.Popen(command) as process:
-        try:
-            process.wait(end - time.time())
-        except subprocess.TimeoutExpired:
-            process.terminate()  # A run then saves a checkpoint.
-            raise OutOfTime from None
-    if process.returncode:
-        raise RunError(f"`{' '.join(command[2:])}` ended with status {process.returncode}")
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     out = local_path("--out", flags.out)
     out.parent.mkdir(parents=True, exist_ok=True)
     if "check" in only or (platform != "cpu" and flags.check):
-        report["check"] = _check(platform, given["precision"])
+        report["check"] = _check(platform)
         write_json(out, report)
     if "kernels" in only:
         report["kernels"] = _count_kernels(out.parent)
@@ -149,10 +149,10 @@ def _platform(asked: str) -> str:
     return str(machine.find_devices(asked)[0].platform)
 
 
-def _check(platform: str, precision: str) -> list[dict[str, Any]]:
+def _check(platform: str) -> list[dict[str, Any]]:
     print("Replaying Procgen's recordings, and comparing an update with the CPU's", flush=True)
     with _process() as process:
-        findings = process.submit(agreement.check, platform, precision).result()
+        findings = process.submit(agreement.check, platform).result()
     for title, found, agrees in findings:
         print(f"  {title:<24}{found:<50}{'agrees' if agrees else 'DIFFERS'}")
     if all(finding.agrees for finding in findings):
@@ -197,6 +197,9 @@ def _time(suite: Suite, names: Sequence[str], repeats: int, platform: str) -> Re
             return None
 
         for name in names:
+            if platform == "tpu" and suite.cases[name].kind in cases.PEERS:
+                results[name] = {"skipped": "PyTorch would run on the CPU"}
+                continue
             print(f"Starting {name}", file=sys.stderr, flush=True)
             ask(name, cases.start, suite.cases[name], platform)
         rounds = [

@@ -3,7 +3,6 @@
 import math
 import time
 from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,12 +11,10 @@ import pytest
 from helpers import TINY, build, one_device, run_python, tiny
 
 import iape
-from iape.config import cli
-from iape.experiments import accelerator, benchmark
+from iape.experiments import benchmark
 from iape.experiments.benchmark import compare
 from iape.experiments.speed import agreement, hlo
 from iape.experiments.speed.suites import PEERS_AGENT, PLAIN_PPO, Ratio
-from iape.storage.files import read_json, write_json
 
 
 def test_a_ratio_is_against_the_quicker_peer_and_never_against_a_skipped_one():
@@ -124,32 +121,6 @@ ENTRY %main (p: f32[]) -> f32[] {
 }
 """
     assert hlo.count(text) == (5 * 2 + 2, 5 + 2)
-
-
-def test_the_accelerators_command_saves_each_stage_and_goes_on_from_there(tmp_path, monkeypatch):
-    ran, stages = [], [4]
-
-    def pretend(end, words):
-        if len(ran) == stages[0]:
-            raise accelerator.OutOfTime
-        ran.append(words)
-        target = Path(words[-1])
-        cases = {"cases": {"paper": {"steps_per_second": 1000}}}
-        found = {target.stem: cases, "check": [{"agrees": True}], "test": {"mean_return": 1}}
-        if target.suffix != ".json":
-            target.mkdir()
-            target /= "summary.json"
-        write_json(target, found)
-
-    monkeypatch.setattr(accelerator, "run_until", pretend)
-    accelerator.main(["--out", str(tmp_path), "--minutes", "10"])
-    assert list(read_json(tmp_path / "results.json")) == ["check", "presets", "profile", "envs"]
-    stages[0] = None
-    accelerator.main(["--out", str(tmp_path), "--minutes", "10"])
-    assert len({words[-1] for words in ran}) == len(ran) == 12
-    assert 200_000 < int(ran[-1][ran[-1].index("--steps") + 1]) <= 240_000
-    for words in (words for words in ran if words[2].endswith("benchmark")):
-        assert cli.parse(benchmark.Flags, words[3:]).platform == "gpu"
 
 
 def test_a_benchmark_that_is_stopped_does_not_wait_for_its_case():

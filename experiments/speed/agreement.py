@@ -1,19 +1,21 @@
 """Whether a device plays the recorded games as Procgen did, and learns as the CPU does."""
 
-import importlib.util
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from tqdm.contrib.concurrent import thread_map
 
 from iape import envs
 from iape.config.settings import Settings, make_settings
+from iape.envs.batching import DeviceBatch
 from iape.envs.games import GAMES
+from iape.envs.interface import Levels
 from iape.networks.network import exact_products
 from iape.runs import machine
 from iape.runs.build import make_loop
@@ -36,14 +38,13 @@ class Finding(NamedTuple):
     agrees: bool
 
 
-def check(platform: str, precision: str) -> list[Finding]:
+def check(platform: str) -> list[Finding]:
     machine.keep_to(platform)
     device = machine.find_devices(platform)[0]
-    observation = "pixels" if importlib.util.find_spec("envpool_assets") else "tiles"
 
     def on_the_device(name: str, mode: str) -> Finding:
         with jax.default_device(device):
-            return replay(name, mode, observation, *recorded(name, mode))
+            return replay(name, mode, "pixels", *recorded(name, mode))
 
     # Nearly all of the time goes to compiling, which threads do side by side.
     modes = [(name, mode) for name, game in GAMES.items() for mode in game.modes]
@@ -51,13 +52,46 @@ def check(platform: str, precision: str) -> list[Finding]:
     findings = thread_map(
         on_the_device, *zip(*modes, strict=True), max_workers=threads, unit="mode"
     )
-    small = {"precision": precision, "num_envs": 8, "minibatch": 8, "rollout": 32}
-    for given in ({"preset": "quick"}, {"preset": "paper", "observation": observation}):
-        loop, (state, batch) = first_minibatch(make_settings(**given, **small))
+    return findings + check_updates(device) + check_levels(device)
+
+
+def check_updates(device: Any) -> list[Finding]:
+    findings = []
+    for preset, precision in (("quick", "f32"), ("paper", "f32"), ("paper", "bf16")):
+        small = {"precision": precision, "num_envs": 8, "minibatch": 8, "rollout": 32}
+        loop, (state, batch) = first_minibatch(make_settings(preset=preset, **small))
         expected, found = (
             one_update(loop, state, batch, where) for where in (jax.devices("cpu")[0], device)
         )
-        findings.append(compare(f"One update of {given['preset']}", expected, found, precision))
+        findings.append(compare(f"Update of {preset}, {precision}", expected, found, precision))
+    return findings
+
+
+def check_levels(device: Any) -> list[Finding]:
+    """An accelerator has two ways of its own to get the next level. Both must give the CPU's."""
+    env = envs.make("bigfish")  # Random play ends its episodes soon.
+    actions = np.random.default_rng(0).integers(env.num_actions, size=(256, 64), dtype=np.int32)
+
+    def play(levels: Levels, stocks_up: bool, where: Any) -> Any:
+        batch = DeviceBatch(env, actions.shape[1], levels, stocks_up=stocks_up)
+
+        def body(step: Any, carry: Any, time: jax.Array) -> Any:
+            games, outcome = step(carry[1], jnp.asarray(actions)[time])
+            return (None, games), (outcome.levels, outcome.rewards, outcome.done)
+
+        def rollout(tables: Any) -> Any:
+            own = batch.with_tables(tables)
+            return own.scan(body, None, own.reset(jax.random.PRNGKey(0))[0], len(actions))[1]
+
+        with jax.default_device(where):
+            return jax.device_get(jax.jit(rollout)(batch.make_tables()))
+
+    findings = []
+    for title, levels in (("Kept levels", Levels(0, 200)), ("Levels in stock", Levels(0, 10**9))):
+        expected, found = play(levels, False, jax.devices("cpu")[0]), play(levels, True, device)
+        same = np.all(np.equal(expected, found), axis=(0, 1))
+        text = f"{same.sum()} of {same.size} games, with {expected[2].sum()} endings"
+        findings.append(Finding(title, text, bool(same.all() and expected[2].any())))
     return findings
 
 
@@ -83,7 +117,7 @@ def replay(name: str, mode: str, observation: str, episodes: Arrays, frames: Arr
         episodes["rewards" if "rewards" in episodes else "reward"].reshape(count, -1).sum(axis=1)
     )
     same = np.sum((lengths == episodes["length"]) & np.isclose(paid, returns, 0, 1e-3))
-    drawn = f"pixel error {np.mean(errors):.4f}" if errors else "no pixels without the extra"
+    drawn = f"pixel error {np.mean(errors):.4f}" if errors else "no pixels"
     agrees = same == count and (not errors or np.mean(errors) <= MAX_PIXEL_ERROR)
     return Finding(f"{name}, {mode}", f"{same} of {count} episodes, {drawn}", bool(agrees))
 
@@ -96,6 +130,10 @@ def first_minibatch(settings: Settings) -> tuple[Loop, tuple[LearnerState, Minib
         progress, actor, games = loop.init(key)
         start = actor, loop.batch, loop.batch.resume(games, actor.returns), key
         rollout = collect.rollout(loop.plan, loop.rates, progress.learner.variables, *start)[0]
+        # A new agent seldom meets a reward, and without one the loss is nearly flat.
+        rewards = jax.random.bernoulli(key, 0.05, rollout.steps.entropy.shape).astype(float)
+        paid = rollout.steps._replace(trajectory=rollout.steps.trajectory._replace(rewards=rewards))
+        rollout = rollout._replace(steps=paid)
         return progress.learner, take_minibatch(rollout, np.zeros(settings.minibatch, int))  # type: ignore[arg-type]
 
     with jax.default_device(jax.devices("cpu")[0]):

@@ -36,9 +36,7 @@ class Case(NamedTuple):
 
 class Timer:
     def __init__(self, case: Case, platform: str) -> None:
-        jax.config.update("jax_enable_compilation_cache", False)
-        self._compiles: list[float] = []
-        jax.monitoring.register_event_duration_secs_listener(self._note)
+        self._compiles = compile_times()
         settings, self._devices = make_settings(**case.given), machine.find_devices(platform)
         jax.config.update("jax_default_device", self._devices[0])
         self._steps, self._iterations = case.iterations * settings.rollout_steps, case.iterations
@@ -50,7 +48,7 @@ class Timer:
         elif case.kind == "iape":
             self._advance = _train(settings, self._devices)
         elif case.kind in ("env", "bare"):
-            self._advance = _play(settings, self._devices, resets=case.kind == "env")
+            self._advance = play(settings, self._devices, resets=case.kind == "env")
         else:
             self._advance = _train_peer(case.kind, settings, self._devices[0].platform)
         self._advance(1)
@@ -75,9 +73,18 @@ class Timer:
             "devices": machine.describe(self._devices, len(self._devices)),
         }
 
-    def _note(self, event: str, duration_secs: float, **_: Any) -> None:
+
+def compile_times() -> list[float]:
+    """From now on, the list gets the seconds of each compilation. No cache spares any."""
+    jax.config.update("jax_enable_compilation_cache", False)
+    seconds: list[float] = []
+
+    def note(event: str, duration_secs: float, **_: Any) -> None:
         if event == COMPILE_EVENT:
-            self._compiles.append(duration_secs)
+            seconds.append(duration_secs)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    return seconds
 
 
 _timers: list[Timer | SweepTimer] = []  # The one that this process serves.
@@ -118,7 +125,7 @@ def _host_batch(env: Any, settings: Settings) -> HostBatch:
     return env.batch(size, levels, np.random.SeedSequence(0))
 
 
-def _play(settings: Settings, devices: list[Any], resets: bool) -> Callable[[int], Any]:
+def play(settings: Settings, devices: list[Any], resets: bool) -> Callable[[int], Any]:
     """Every observation is made and stored."""
     env, shape = make_env(settings, {})[0], (settings.rollout, settings.num_envs)
     random = np.random.default_rng(0)

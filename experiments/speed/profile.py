@@ -1,50 +1,29 @@
-"""Profiles one iteration of training."""
+"""Where a program's time goes."""
 
-import gzip
-import json
+import re
+import tempfile
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
-
-from iape.config import cli
-from iape.config.settings import make_settings
-from iape.runs import machine
-from iape.runs.build import build
-from iape.storage.files import local_path, write_json
 
 LISTED = 40
 
 
-@dataclass(frozen=True)
-class Flags:
-    """Saves a trace for Perfetto or TensorBoard, and the longest operations in summary.json."""
-
-    preset: str = "paper"
-    precision: str = "bf16"
-    platform: str = "auto"
-    out: Path = Path("runs/profile")
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    flags = cli.parse(Flags, arguments)
-    out, devices = local_path("--out", flags.out), machine.find_devices(flags.platform)
-    settings = make_settings(preset=flags.preset, precision=flags.precision)
-    driver = build(settings, {}).driver(machine.make_layout(settings, devices))
-    driver.load(driver.initial(0))
-    driver.advance(1)
-    with jax.profiler.trace(out):
-        driver.advance(1)
-    microseconds = Counter[str]()
-    with gzip.open(max(out.rglob("*.trace.json.gz"))) as file:
-        for event in json.load(file)["traceEvents"]:
-            if "hlo_op" in event.get("args", {}):
-                microseconds[event["args"]["hlo_op"]] += event.get("dur", 0)
-    found = {"microseconds": dict(microseconds.most_common(LISTED))}
-    write_json(out / "summary.json", {"devices": machine.describe(devices, len(devices)), **found})
-
-
-if __name__ == "__main__":
-    cli.run(main)
+def longest_operations(work: Callable[[], Any]) -> dict[str, Any]:
+    """An accelerator's kernels, or a CPU's operations, by their names without numbers."""
+    with tempfile.TemporaryDirectory() as folder:
+        with jax.profiler.trace(folder):
+            work()
+        data = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
+    milliseconds, counts = Counter[str](), Counter[str]()
+    for plane in data.planes:
+        for event in (event for line in plane.lines for event in line.events):
+            if plane.name.startswith("/device") or "hlo_op" in dict(event.stats):
+                name = re.sub(r"[._]\d+$", "", event.name)[:100]
+                milliseconds[name] += event.duration_ns / 1e6
+                counts[name] += 1
+    longest = {n: {"ms": ms, "count": counts[n]} for n, ms in milliseconds.most_common(LISTED)}
+    return {"ms": milliseconds.total(), "count": counts.total(), "longest": longest}

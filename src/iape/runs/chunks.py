@@ -95,7 +95,9 @@ def train_in_chunks(runs: list[Chunks], states: list[TrainState], bar: Bar) -> l
             if iteration == stops[1]:
                 with bar.waiting("Evaluating"):
                     for run, row, own in zip(runs, rows, of_each(driver.variables()), strict=True):
-                        row |= scoring.curve_point(run.evaluator, own, run.settings)
+                        row |= scoring.mean_returns(
+                            run.evaluator, own, run.settings, settings.curve_levels
+                        )
             with hosts.together():
                 for log, row in zip(opened, rows, strict=False):
                     log.write(row)

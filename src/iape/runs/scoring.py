@@ -50,9 +50,12 @@ def make_evaluator(
     return Evaluator(env, network, policy, width=width, **rest)
 
 
-def curve_point(evaluator: Evaluator, variables: Any, settings: Settings) -> dict[str, float]:
+def mean_returns(
+    evaluator: Evaluator, variables: Any, settings: Settings, count: int
+) -> dict[str, float]:
+    """On the first `count` levels of each split."""
     splits = own_splits(settings)
-    jobs = [jobs_for(levels[: settings.curve_levels], 1) for levels in splits.values()]
+    jobs = [jobs_for(levels[:count], 1) for levels in splits.values()]
     played = zip(splits, _play(evaluator, variables, jobs, settings.seed), strict=True)
     return {f"{split}_return": _mean(episodes.returns) for split, episodes in played}
 
