@@ -437,3 +437,12 @@ def test_a_run_whose_weights_are_nearly_all_clipped_says_so(finished, tmp_path):
     (note,) = iape.train(tiny(w_min=1, w_max=1), tmp_path)["notes"]
     assert "of the importance weights were clipped" in note
     assert iape.evaluate(tmp_path)["notes"] == [note]
+
+
+def test_what_a_user_keeps_among_the_checkpoints_is_left_alone(run):
+    for name in ("640-best", "0640", "notes.partial"):
+        shutil.copytree(run / "checkpoints/640", run / "checkpoints" / name)
+    (run / "checkpoints/768.zip").touch()
+    iape.train(tiny(steps=1024), run)
+    found = {path.name for path in (run / "checkpoints").iterdir()}
+    assert found == {"768", "1024", "640-best", "0640", "notes.partial", "768.zip"}

@@ -7,6 +7,7 @@ import errno
 import hashlib
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,7 @@ from iape.errors import InputError, RunError, warn
 from iape.storage.files import writing
 
 DIGEST = "sha256"
+STEP = "0|[1-9][0-9]*"  # Any other name among the checkpoints is a user's.
 VARIABLES = "progress.learner.variables."
 
 
@@ -77,15 +79,14 @@ def prune(folder: Path, keep: int, spared: int | None = None) -> None:
     kept = {*map(str, steps(folder)[:keep]), str(spared)}
     with writing(folder):
         for path in (folder / "checkpoints").iterdir():
-            is_ours = path.name[0].isdigit() or path.suffix == ".partial"
-            if is_ours and path.name not in kept and path.suffix != ".damaged":
+            if re.fullmatch(rf"{STEP}|\.({STEP})\.partial", path.name) and path.name not in kept:
                 shutil.rmtree(path)
 
 
 def steps(folder: Path) -> list[int]:
     """Newest first."""
     names = (path.name for path in folder.glob("checkpoints/*"))
-    return sorted((int(name) for name in names if name.isdigit()), reverse=True)
+    return sorted((int(name) for name in names if re.fullmatch(STEP, name)), reverse=True)
 
 
 def newest(folder: Path) -> Checkpoint:
