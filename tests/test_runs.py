@@ -446,3 +446,12 @@ def test_what_a_user_keeps_among_the_checkpoints_is_left_alone(run):
     iape.train(tiny(steps=1024), run)
     found = {path.name for path in (run / "checkpoints").iterdir()}
     assert found == {"768", "1024", "640-best", "0640", "notes.partial", "768.zip"}
+
+
+def test_a_command_that_leaves_out_a_flag_discards_nothing_that_it_kept(run):
+    kept = {"keep_checkpoints": 100, "episodes": 3, "validation_levels": 2}
+    summary = iape.train(tiny(steps=1024, **kept), run)
+    assert iape.train(tiny(steps=1024), run) == summary
+    assert iape.train(tiny(steps=1280), run)["validation"]["episodes"] == 6
+    assert checkpoints.steps(run) == [1280, 1024, 768, 640, 512]
+    assert iape.train(tiny(steps=1280, episodes=1), run)["test"]["episodes"] == 5

@@ -42,7 +42,16 @@ def check_is_free(folder: Path) -> None:
 
 
 def as_begun(settings: Settings, saved: Config | None) -> Settings:
-    """With the preset as it was when the folder's run began."""
+    """With the folder's preset, and with what it records unless the command says otherwise."""
+    settings = _with_its_preset(settings, saved)
+    if saved is None:
+        return settings
+    follows_steps = {"curve_every"} - set(saved["asked"])
+    kept = {name: saved[name] for name in ONLY_RECORDED - follows_steps}
+    return Settings(origin={**settings.origin, "given": kept | settings.origin["given"]})
+
+
+def _with_its_preset(settings: Settings, saved: Config | None) -> Settings:
     if saved is None or saved["preset"] != settings.preset:
         return settings
     if saved["env"] != settings.env and KINDS["env"].built_in(settings.env):
@@ -115,7 +124,7 @@ def default_folder(
     for folder in sorted(RUNS.glob(f"{stem}-{'[0-9a-f]' * 6}")):
         with suppress(InputError):
             if saved := saved_config(folder):
-                then, now = settings_of(saved).values(), as_begun(settings, saved).values()
+                then, now = settings_of(saved).values(), _with_its_preset(settings, saved).values()
                 unlike = {name for name in now if now[name] != then[name]}
                 if unlike <= DECIDED_LATE | ONLY_RECORDED:
                     likely.append((len(unlike & ONLY_RECORDED), folder, saved))
