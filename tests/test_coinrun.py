@@ -8,10 +8,9 @@ import jax
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import build, pixel_tolerance, recordings
+from helpers import pixel_tolerance, recordings
 
 import iape
-from iape.agents.agent import Agent
 from iape.envs.games.coinrun import enemy_pixels as trail
 from iape.envs.games.coinrun import pixels, sheets, world
 from iape.envs.games.engine.fusion import apart
@@ -283,31 +282,6 @@ def test_centred_tiles_are_the_grids_when_the_player_is_in_the_middle_of_a_tile(
     )
     assert centred.any()
     assert (centred == on_grid[:, 1:, 3:]).all()
-
-
-@pytest.mark.full
-def test_a_default_agent_still_plays_the_game_as_iape_0_1_made_it():
-    plain, centred = iape.envs.make("coinrun"), iape.envs.make("coinrun", observation="centred")
-
-    def play(state, action):
-        state = plain.step(state, action)[0]
-        return state, (plain.observe(state), centred.observe(state))
-
-    actions = np.random.default_rng(0).choice([1, 5, 7, 7, 8], 60)
-    tiles, expected = jax.jit(lambda: jax.lax.scan(play, plain.reset(3), actions)[1])()
-    found = jax.jit(jax.vmap(plain.as_quick_sees))(tiles)
-    planes, rest = centred.spec.split(np.abs(np.array(found, int) - np.array(expected, int)))
-    assert max(planes[:, :-1, :-1].max(), rest.max()) <= 4  # Positions are rounded to a byte.
-
-    settings = iape.make_settings()
-    network = build(settings).plan.network
-    variables = jax.jit(network.initial_variables)(jax.random.PRNGKey(0))
-    agent = Agent(settings, 0, network, iape.ensemble.consensus, variables)
-    with pytest.warns(UserWarning, match="observation='centred'"):
-        action = agent.act(agent.start(), tiles[0], None)[1]
-    assert action == agent.act(agent.start(), found[0], None)[1]
-    with pytest.raises(iape.InputError, match="make the game with observation='centred'"):
-        agent.act(agent.start(), tiles[0, :-1], None)
 
 
 def test_a_step_takes_no_root_since_a_device_may_round_it_either_way():

@@ -212,7 +212,8 @@ def weights_after_three_iterations(case):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[] if n.endswith("iape") else pytest.mark.full) for n in RECORDED]
+    "name",
+    [pytest.param(n, marks=[] if n.endswith("iape") else pytest.mark.full) for n in RECORDED],
 )
 def test_the_weights_after_a_few_updates_are_as_recorded(name, monkeypatch):
     monkeypatch.chdir(ROOT)

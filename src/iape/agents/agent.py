@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from iape import ensemble
-from iape.compat.observations import converted
+from iape.agents.actions import as_choice, in_games_actions
 from iape.config.fields import KINDS
 from iape.config.settings import Settings
+from iape.envs.games.engine.game import NUM_ACTIONS
 from iape.envs.interface import check_action
+from iape.envs.registry import ENV, make_named
 from iape.errors import InputError
 from iape.losses.registry import as_loss
 from iape.networks import Inputs, Network, Outputs
@@ -39,7 +42,10 @@ class AgentState(NamedTuple):
 
 @dataclass(frozen=True)
 class Agent:
-    """Plays one game. `act` and `step` are pure, so `jax.vmap` makes it play many."""
+    """Plays one game. `act` and `step` are pure, so `jax.vmap` makes it play many.
+
+    Its actions are those of the environment that its settings describe.
+    """
 
     settings: Settings
     steps: int
@@ -61,24 +67,61 @@ class Agent:
         return self._act(self.variables, state, self._seen(observation), key)
 
     def step(
-        self, state: AgentState, observation: Any, previous_action: Any = None
+        self,
+        state: AgentState,
+        observation: Any,
+        previous_action: Any = None,
+        *,
+        scaled: bool = False,
     ) -> tuple[AgentState, Outputs]:
         """The next state, and logits [M, A], values [M], features [F] and beliefs [H].
 
         You choose the action, and give it at the next step. An episode's first step ignores it.
+        With `scaled`, a uint8 observation is given as floats from 0 to 1, which have a gradient.
         """
         is_first = not isinstance(state.first, jax.core.Tracer) and bool(state.first[0])
         if previous_action is not None and not is_first:
+            if choices := self.settings.agents_actions:
+                check_action(previous_action, NUM_ACTIONS)
+                previous_action = as_choice(choices, previous_action)
             check_action(previous_action, self.network.num_actions)
             state = state._replace(previous_action=jnp.asarray(previous_action, jnp.int32)[None])
         elif not is_first and not isinstance(state.first, jax.core.Tracer):
             raise InputError("after an episode's first step, `step` needs the previous action")
-        return self._step(self.variables, state, self._seen(observation))
+        state, outputs = self._step(self.variables, state, self._seen(observation, scaled))
+        if choices := self.settings.agents_actions:
+            outputs = outputs._replace(logits=in_games_actions(choices, outputs.logits))
+        return state, outputs
 
-    def _seen(self, observation: Any) -> Array:
+    def make_env(self, env: Any = None, *, images: Any = None, **options: Any) -> Any:
+        """The very game that it was trained on, but for `options`. One of your own is `env`."""
+        settings = self.settings
+        if env is None and (ENV.built_in(settings.env) is None or settings.env.count(":") > 1):
+            raise not_named("env", settings.env)
+        part = ENV.load(settings.env if env is None else env)
+        names = getattr(part.found, "setting_names", {}) if part.identity is None else {}
+        own = {option: getattr(settings, name) for option, name in names.items()}
+        own |= {} if images is None else {"images": images}
+        return make_named(part, settings.env_options | own | options)
+
+    def _seen(self, observation: Any, scaled: bool = False) -> Array:
         spec = self.network.spec
-        seen = jnp.asarray(observation, spec.dtype)
-        return seen if seen.shape == spec.shape else converted(seen, spec.shape, self.settings)
+        seen = observation if isinstance(observation, Array) else np.asarray(observation)
+        if seen.shape != spec.shape:
+            raise InputError(
+                f"the agent takes observations of shape {spec.shape}, not {seen.shape}: "
+                "agent.make_env() gives the game that it was trained on"
+            )
+        if scaled and spec.dtype != "uint8":
+            raise InputError(f"`scaled` is for uint8 observations, and these are {spec.dtype}")
+        if scaled:
+            return 255 * jnp.asarray(seen, jnp.float32)
+        if not _casts_whole(seen, spec.dtype):
+            raise InputError(
+                f"the agent takes observations as the environment gives them, in {spec.dtype}, "
+                f"and these are {seen.dtype}: for floats from 0 to 1, use step(..., scaled=True)"
+            )
+        return jnp.asarray(seen, spec.dtype)
 
     @functools.cached_property
     def _step(self) -> Any:
@@ -98,10 +141,23 @@ class Agent:
             state, outputs = self._step(variables, state, observation)
             # The agent is not told its level, so a policy that asks for the owner gets head 0.
             policy = self.policy(outputs.logits[None], jnp.zeros(1, jnp.int32))
-            actions = policy.argmax(axis=-1) if key is None else jax.random.categorical(key, policy)
-            return state._replace(previous_action=actions), actions[0]
+            chosen = policy.argmax(axis=-1) if key is None else jax.random.categorical(key, policy)
+            choices = self.settings.agents_actions
+            action = jnp.asarray(choices)[chosen[0]] if choices else chosen[0]
+            return state._replace(previous_action=chosen), action
 
         return act
+
+
+def _casts_whole(values: Any, dtype: str) -> bool:
+    if np.can_cast(values.dtype, dtype) or jnp.issubdtype(dtype, jnp.floating):
+        return True
+    is_real = jnp.issubdtype(values.dtype, jnp.floating)
+    if isinstance(values, jax.core.Tracer):
+        return not is_real
+    # Bytes of 0 and 255 alone are still whole after a division by 255.
+    may_be_scaled = is_real and dtype == "uint8" and values.max() <= 1
+    return not may_be_scaled and np.array_equal(values, np.asarray(values).astype(dtype))
 
 
 def load_agent(

@@ -1,5 +1,6 @@
 """Films one episode of a trained agent."""
 
+import dataclasses
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -42,6 +43,10 @@ def save_gif(
     target = folder / f"level-{level}.gif" if path is None else local_path("--gif", path)
     agent, config, _ = open_run(folder, encoder, memory, loss)
     *_, settings, game, _ = stage_for(agent, config, env, env_options, mode, images)
+    # That game has the network's actions.
+    agent = dataclasses.replace(
+        agent, settings=dataclasses.replace(agent.settings, distinct_actions=False)
+    )
     camera = game.in_pixels() if pixels else game
     if camera.picture_for_people(np.zeros(camera.spec.shape, camera.spec.dtype)) is None:
         raise InputError(f"--gif needs pictures, and --env {settings.env} has none")

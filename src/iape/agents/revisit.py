@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from iape.agents import recording
+from iape.agents.actions import in_games_actions
 from iape.agents.agent import Agent, not_named, open_run
 from iape.analysis.caveats import about_clipping
 from iape.config.fields import MAX_EVALUATED_EPISODES, read_value
@@ -115,7 +116,7 @@ def evaluate(
         evaluator = stage.evaluator(count, devices[0].platform, greedy)
         play = partial(stage.play, devices[0].platform, greedy)
         if record is not None:
-            steps = recording.steps_of(play, _jobs(splits, settings))
+            steps = _recorded(play, splits, settings)
             with writing(record):
                 record.parent.mkdir(parents=True, exist_ok=True)
                 np.savez_compressed(record, **steps)  # type: ignore[arg-type]
@@ -154,11 +155,16 @@ def record(
     settings = dataclasses.replace(stage.settings, episodes=episodes)  # type: ignore[arg-type]
     splits, _ = _splits(settings, levels, None, None)
     play = partial(stage.play, jax.default_backend(), greedy)
-    return recording.steps_of(play, _jobs(splits, settings))
+    return _recorded(play, splits, settings)
 
 
-def _jobs(splits: scoring.Splits, settings: Settings) -> Jobs:
-    return jobs_for(np.concatenate([*splits.values()]), settings.episodes)
+def _recorded(play: recording.Play, splits: scoring.Splits, settings: Settings) -> dict[str, Any]:
+    jobs = jobs_for(np.concatenate([*splits.values()]), settings.episodes)
+    steps = recording.steps_of(play, jobs)
+    if choices := settings.agents_actions:
+        steps["actions"] = np.array(choices, np.int32)[steps["actions"]]
+        steps["logits"] = in_games_actions(choices, steps["logits"])
+    return steps
 
 
 def stage_for(

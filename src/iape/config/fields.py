@@ -65,6 +65,9 @@ class Fields:
     observation: str = setting("pixels", "For the games on the device.", choices=OBSERVATIONS)
     look: bool = setting(True, "Whether tiles include the level's look.")
     paint_vel_info: bool = setting(False, "Whether pixels show the player's velocity.")
+    distinct_actions: bool = added(
+        False, "In Procgen's games, let the agent choose only among actions that differ."
+    )
     bandit_actions: int = setting(4, "The bandit's number of arms.", most=MAX_ARMS)
     bandit_horizon: int = setting(8, "The bandit's plays an episode.")
     bandit_p_best: float = setting(0.6, "How often the best arm pays.", **_SHARE)

@@ -31,6 +31,8 @@ def resolve(given: Values, preset: Values, fitted: bool) -> Values:
     for name, kind in OPTIONS.items():
         of_method = method.get(name, {}) if values[kind] == method.get(kind) else {}
         values[name] = {**preset.get(name, {}), **of_method, **given.get(name, {})}
+    if "actions" in given.get("env_options", {}):  # The agent then has all that the game has.
+        values["distinct_actions"] = given.get("distinct_actions", False)
     moved = _options_that_are_settings(values, given)
     given, values = given | moved, values | moved
     if entry := ENV.built_in(values["env"]):

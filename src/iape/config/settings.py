@@ -9,8 +9,9 @@ from typing import Any
 from iape.config.fields import FIELDS, MAX_EVALUATED_EPISODES, Fields, defaults, read_setting
 from iape.config.presets import PRESETS, preset_values
 from iape.config.resolve import Values, refuse_unused, resolve
+from iape.envs.games import GAMES
 from iape.envs.interface import MAX_LEVEL, Levels
-from iape.envs.registry import ENV
+from iape.envs.registry import ENV, facts_of
 from iape.errors import InputError
 from iape.parts.typed import MAX_INT32
 
@@ -82,6 +83,14 @@ class Settings(Fields):
                 f"--heads {self.heads} is more than --train-levels {self.train_levels}, "
                 "and each head needs a level"
             )
+
+    @property
+    def agents_actions(self) -> tuple[int, ...] | None:
+        """The environment's action for each of the network's, if it has fewer."""
+        game = facts_of(self.env, self.mode).game
+        if game and self.distinct_actions and self.env_options.get("actions") != "distinct":
+            return GAMES[game].distinct_actions
+        return None
 
     @property
     def train_range(self) -> Levels:

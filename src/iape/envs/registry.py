@@ -83,7 +83,11 @@ ENV = Environments("env", ENVIRONMENTS, _defaults)
 
 def make(name: str, **options: Any) -> Any:
     """An environment by its name, as `--env` takes it. docs/environments.md lists the options."""
-    part = ENV.load(str(name))
+    return make_named(ENV.load(str(name)), options)
+
+
+def make_named(part: Part, options: Options) -> Any:
+    """`options` may hold those that a run has as settings, such as the mode."""
     own = [*part.found.setting_names, "images"] if part.identity is None else []
     settings = {key: options.pop(key) for key in own if key in options}
     return make_from(part, part.options(options) | settings)

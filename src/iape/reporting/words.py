@@ -45,4 +45,5 @@ def action_names(settings: Settings) -> list[str] | None:
     if (name := facts_of(settings.env, settings.mode).game) is None:
         return None
     game, chosen = GAMES[name], settings.env_options.get("actions", "all")
-    return [game.action_name(action) for action in action_set(name, chosen, game.distinct_actions)]
+    actions = settings.agents_actions or action_set(name, chosen, game.distinct_actions)
+    return [game.action_name(action) for action in actions]

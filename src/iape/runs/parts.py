@@ -10,7 +10,7 @@ from iape.config.settings import Settings
 from iape.envs.check import check_shapes
 from iape.envs.interface import Environment, HostEnvironment
 from iape.envs.registry import Entry, make_from
-from iape.errors import InputError
+from iape.errors import InputError, choose
 from iape.observations import ObservationSpec
 from iape.parts.loading import Part
 from iape.parts.options import Options, as_saved, defaults_of
@@ -41,7 +41,7 @@ def part_of(kind: str, name: str, parts: Parts) -> Part:
 def make_env(
     settings: Settings, parts: Parts, images: str | Path | None = None
 ) -> tuple[Environment | HostEnvironment, Options]:
-    """The environment, and its options as they are recorded."""
+    """The environment with the network's actions, and its options as they are recorded."""
     part, own = part_of("env", settings.env, parts), {}
     if isinstance(part.found, Entry):
         for option, name in part.found.setting_names.items():
@@ -52,6 +52,9 @@ def make_env(
         if "images" in defaults_of(part.found.maker):
             own["images"] = images
     options = part.options(settings.env_options)
+    if settings.agents_actions:
+        choose("--env.actions", options["actions"], ("all", "distinct"))
+        own["actions"] = "distinct"
     env = make_from(part, options | own)
     if part.identity is not None:
         check_shapes(part.label, env)

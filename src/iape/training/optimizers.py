@@ -14,7 +14,7 @@ DECAY_PER_L2 = 500.0  # With Muon, an update shrinks a weight by its rate times 
 
 
 def decays(plan: Plan) -> bool:
-    """Whether l2 is a decay of the weights. In the gradient, Muon would rescale it with the rest."""
+    """Whether l2 is a decay. In the gradient, Muon would rescale it with the rest."""
     return plan.optimizer == "muon"
 
 

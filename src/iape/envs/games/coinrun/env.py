@@ -54,11 +54,6 @@ class CoinRun(Game):
         look = tiles.look_parts(state.game.level.look) if self.look else []
         return planes, views.as_vector(motion + look)
 
-    @staticmethod
-    def as_quick_sees(observation: Array) -> Array:
-        is_grid = observation.ndim == 1 and observation.size > tiles.GRID_SIZE + 3
-        return tiles.centred_from_grid(observation) if is_grid else observation
-
     def drawn_player(self, observation: np.ndarray) -> tuple[float, float, float, float]:
         assert self.spec.picture is not None
         middle, half_height = self.window // 2, world.PLAYER_HALF_HEIGHT

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from iape.envs.games.coinrun import world
@@ -20,7 +19,6 @@ PLANE_COLOURS = {
     "enemy": (204, 121, 167),
 }
 MOTION_BINS = (5, 5, 7, 9)
-GRID_SIZE = world.VIEW**2 * len(PLANE_COLOURS)
 
 
 def on_grid(game: Scene, window: int) -> tuple[Array, list[Array]]:
@@ -36,19 +34,6 @@ def centred(game: Scene, window: int) -> tuple[Array, list[Array]]:
     planes = jnp.stack(_planes(game, xs[columns_left_out(window) :], ys[1:]), axis=-1)
     motion = [*map(views.bins, _motion(player), MOTION_BINS), player.vy == 0]
     return views.to_bytes(views.blend(planes, player.x, player.y)), motion
-
-
-def centred_from_grid(observation: Array) -> Array:
-    """From the default window. The far column and the bottom row, which it lacks, are repeated."""
-    side = world.VIEW
-    planes, motion, look = jnp.split(observation, np.cumsum([GRID_SIZE, len(MOTION_BINS)]))
-    planes = jnp.pad(planes.reshape(side, side, -1) / 255, ((1, 1), (1, 1), (0, 0)), "edge")
-    x, y, *_ = shares = motion / 255
-    corner = ((y < 0.5) * 1 + 1, (x >= 0.5) * 1 + columns_left_out(side), 0)
-    size = (side, side + 1 - columns_left_out(side), len(PLANE_COLOURS))
-    planes = views.blend(jax.lax.dynamic_slice(planes, corner, size), x, y)
-    bins = [*map(views.bins, shares, MOTION_BINS), motion[3] == views.to_bytes(0.5)]
-    return jnp.concatenate([views.as_vector([planes, *bins]), look])
 
 
 def columns_left_out(window: int) -> int:

@@ -59,7 +59,7 @@ class Game(Environment):
     plane_colours: ClassVar[Mapping[str, tuple[int, int, int]]]
     option_defaults: ClassVar[Mapping[str, Any]]  # The window, if it has one.
     # How that preset sees and plays the game, unless the agent sees pixels.
-    quick: ClassVar[Mapping[str, Any]] = {"env_options": {"actions": "distinct"}}
+    quick: ClassVar[Mapping[str, Any]] = {"distinct_actions": True}
     setting_names: ClassVar[dict[str, str]] = {
         name: name for name in ("mode", "observation", "look", "paint_vel_info")
     }
@@ -134,11 +134,6 @@ class Game(Environment):
     def is_wrong(self, state: Any) -> Array | bool:
         """Whether the episode has passed a bound of ours, and so is not Procgen's."""
         return state.level.outputs > self.mode.outputs
-
-    @staticmethod
-    def as_quick_sees(observation: Array) -> Array:
-        """For programs of iape 0.1.0, which give a `quick` agent the game's default observation."""
-        return observation
 
     @classmethod
     def facts(cls, mode: str) -> Facts:
