@@ -12,7 +12,7 @@ from pathlib import Path
 from iape.config import cli
 from iape.envs.games.engine.images import find_folder
 from iape.errors import InputError, RunError
-from iape.storage.files import local_path, writing
+from iape.storage.files import local_path, replacing, writing
 
 # All are pure Python. Such a machine lacks the first six, and may have old ones of the rest.
 PACKED = ("tyro", "typeguard", "docstring-parser", "gymnasium", "farama-notifications")
@@ -56,9 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         archive = shutil.make_archive(str(scratch / "pack"), "zip", site)
         with writing(out):
             out.parent.mkdir(parents=True, exist_ok=True)
-            partial = out.with_name(f".{out.name}.partial")
-            shutil.move(archive, partial)
-            partial.replace(out)
+        with replacing(out) as file:
+            file.write(Path(archive).read_bytes())
     print(f"Saved: {out}, {out.stat().st_size / 1e6:.0f} MB")
 
 

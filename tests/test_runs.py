@@ -455,3 +455,15 @@ def test_a_command_that_leaves_out_a_flag_discards_nothing_that_it_kept(run):
     assert iape.train(tiny(steps=1280), run)["validation"]["episodes"] == 6
     assert checkpoints.steps(run) == [1280, 1024, 768, 640, 512]
     assert iape.train(tiny(steps=1280, episodes=1), run)["test"]["episodes"] == 5
+
+
+def test_a_recording_that_cannot_be_written_leaves_the_earlier_one(run, monkeypatch):
+    def fill_up(file, **_):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (run / "steps.npz").write_bytes(b"earlier")
+    monkeypatch.setattr(np, "savez_compressed", fill_up)
+    with pytest.raises(iape.RunError, match="No space left"):
+        iape.evaluate(run, record=run / "steps.npz")
+    assert [path.read_bytes() for path in run.glob("*steps.npz*")] == [b"earlier"]

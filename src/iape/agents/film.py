@@ -15,7 +15,7 @@ from iape.agents.revisit import stage_for
 from iape.envs.interface import check_level
 from iape.envs.player import player_of
 from iape.errors import InputError
-from iape.storage.files import local_path, writing
+from iape.storage.files import local_path, replacing, writing
 from iape.training import streams
 
 GIF_SIDE = 256
@@ -57,8 +57,9 @@ def save_gif(
     first = next(rest)
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target) as file:
         first.save(
-            target,
+            file,
             "GIF",
             save_all=True,
             append_images=rest,

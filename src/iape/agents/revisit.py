@@ -30,7 +30,7 @@ from iape.runs.memory import check_evaluation
 from iape.runs.parts import make_env
 from iape.runs.sameness import is_same_part
 from iape.storage import logs, results
-from iape.storage.files import local_path, safe_name, writing
+from iape.storage.files import local_path, replacing, safe_name, writing
 from iape.storage.format import CONFIG, Config
 from iape.storage.locks import locked
 from iape.training.episodes import Evaluator, Jobs, Watch, jobs_for
@@ -119,7 +119,8 @@ def evaluate(
             steps = _recorded(play, splits, settings)
             with writing(record):
                 record.parent.mkdir(parents=True, exist_ok=True)
-                np.savez_compressed(record, **steps)  # type: ignore[arg-type]
+            with replacing(record) as file:
+                np.savez_compressed(file, **steps)  # type: ignore[arg-type]
         notes = scoring.notes_on_levels(config, agent.settings, splits, checkpoint.played())
         notes += about_clipping(logs.read_rows(path), agent.steps)
         with locked(target):

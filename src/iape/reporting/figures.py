@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
+from iape.storage.files import replacing
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and two of Paul Tol's.
 BLACK, ORANGE, SKY, GREEN = "#000000", "#E69F00", "#56B4E9", "#009E73"
 BLUE, VERMILION, PURPLE, GREY = "#0072B2", "#D55E00", "#CC79A7", "#888888"
@@ -59,7 +61,8 @@ def save(figure: Figure, *stems: Path) -> None:
         with rc_context({"pdf.fonttype": TRUE_TYPE}):
             figure.savefig(drawn, format=ending, dpi=130)
         for stem in stems:
-            Path(f"{stem}.{ending}").write_bytes(drawn.getvalue())
+            with replacing(Path(f"{stem}.{ending}")) as file:
+                file.write(drawn.getvalue())
 
 
 def draw_blind(panel: Axes, blind_return: float | None, **style: Any) -> None:
@@ -98,4 +101,5 @@ def draw_run_curve(rows: list[dict[str, Any]], path: Path, blind_return: float |
     panel.set_ylabel("Mean return")
     if panel.lines:
         panel.legend(frameon=False)
-    figure.savefig(path, dpi=130)
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=130)
