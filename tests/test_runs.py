@@ -467,3 +467,21 @@ def test_a_recording_that_cannot_be_written_leaves_the_earlier_one(run, monkeypa
     with pytest.raises(iape.RunError, match="No space left"):
         iape.evaluate(run, record=run / "steps.npz")
     assert [path.read_bytes() for path in run.glob("*steps.npz*")] == [b"earlier"]
+
+
+def test_a_limit_on_file_size_is_not_taken_for_damage(run, monkeypatch, capsys):
+    def refuse(*_):
+        raise OSError(errno.EFBIG, "File too large")
+
+    monkeypatch.setattr(Path, "mkdir", refuse)
+    with pytest.raises(iape.RunError, match="File too large"):
+        iape.load_agent(run)
+    assert "corrupt" not in capsys.readouterr().err
+
+
+def test_a_torn_config_names_its_spare(run):
+    (run / "config.json").write_text("{")
+    with pytest.raises(iape.InputError, match=r"copy its spare, \.config\.spare"):
+        iape.train(tiny(), run)
+    shutil.copy(run / ".config.spare", run / "config.json")
+    assert iape.train(tiny(), run)["steps"] == 640

@@ -28,6 +28,9 @@ from iape.storage.files import writing
 
 DIGEST = "sha256"
 STEP = "0|[1-9][0-9]*"  # Any other name among the checkpoints is a user's.
+# These are the machine's doing, and say nothing of the checkpoint.
+NO_DAMAGE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
+NO_DAMAGE |= {errno.EACCES, errno.EPERM, errno.EROFS}
 VARIABLES = "progress.learner.variables."
 
 
@@ -96,7 +99,7 @@ def newest(folder: Path) -> Checkpoint:
             try:
                 return Checkpoint(step, _restore(folder / "checkpoints" / str(step), stage))
             except Exception as error:  # Damage shows as almost any error, depending on the file.
-                if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                if isinstance(error, MemoryError) or getattr(error, "errno", None) in NO_DAMAGE:
                     raise
                 cause = type(error).__name__
         warn(f"the checkpoint at step {step} is corrupt ({cause}); trying the one before")

@@ -26,7 +26,12 @@ def read_config(folder: Path, name: str = CONFIG) -> Config:
     path = folder / name
     if not path.is_file():
         raise InputError(f"{folder} is not a run's folder: it has no {CONFIG}")
-    config = read_json(path)
+    try:
+        config = read_json(path)
+    except InputError as error:
+        if name == CONFIG and (folder / SPARE_CONFIG).is_file():
+            raise InputError(f"{error}; copy its spare, {SPARE_CONFIG}, over it") from error
+        raise
     check_format(folder, config)
     config = copy.deepcopy(OLDER) | config
     for key in ("format_version", *FIELDS, "loss_sha256", "evaluation_policy", "observation_spec"):
