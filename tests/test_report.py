@@ -607,3 +607,15 @@ def test_openais_ppo_has_the_normalised_means_of_its_logs():
             for name, game in GAMES.items()
         ]
         assert np.mean(scores, axis=0) == pytest.approx(expected, abs=0.006)
+
+
+@pytest.mark.parametrize("counts", [(3, 3, 3, 3), (10, 3, 3, 3), (3, 3, 7, 10)])
+def test_every_game_weighs_the_same_in_the_interquartile_mean(counts):
+    scores = [np.full(count, score) for count, score in zip(counts, (1, 0.6, 0.2, 0), strict=True)]
+    assert statistics.interquartile_mean(scores).value == pytest.approx(0.4)
+
+
+def test_with_equally_many_seeds_it_is_the_trimmed_mean():
+    scores = np.random.default_rng(0).normal(size=(5, 3))
+    expected = np.sort(scores.ravel())[3:-3].mean()
+    assert statistics.interquartile_mean(list(scores)).value == pytest.approx(expected)

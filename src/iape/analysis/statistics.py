@@ -41,13 +41,23 @@ def mean_over_games(scores: Sequence[np.ndarray]) -> Estimate:
 
 
 def interquartile_mean(scores: Sequence[np.ndarray]) -> Estimate:
-    """Of all games' seeds together. Its variance is that of the scores held to the quartiles."""
+    """Of all seeds, with every game weighing the same.
+
+    Its variance is that of the scores held to the quartiles.
+    """
     pooled, seeds = np.concatenate(scores), min(map(len, scores))
-    value = float(stats.trim_mean(pooled, 0.25))
+    order, count = np.argsort(pooled), seeds * len(scores)
+    weights = np.concatenate([np.full(len(game), seeds / len(game)) for game in scores])[order]
+    # Whole scores are trimmed, so that with equally many seeds this is rliable's.
+    reached = np.clip(np.cumsum([0, *weights]), count // 4, count - count // 4)
+    value = float(np.average(pooled[order], weights=np.diff(reached)))
     if seeds < (MIN_SEEDS if len(scores) >= MIN_GAMES_FOR_IQM else MIN_SEEDS_FOR_IQM):
         return Estimate(value, np.nan, np.nan, seeds)
-    held = [np.clip(game, *np.quantile(pooled, (0.25, 0.75))) for game in scores]
-    error, freedom = _welch(held, [2 * len(game) / len(pooled) for game in scores])
+    quartiles = np.interp(
+        (0.25, 0.75), (np.cumsum(weights) - weights) / (count - weights[-1]), pooled[order]
+    )
+    held = [np.clip(game, *quartiles) for game in scores]
+    error, freedom = _welch(held, [2 / len(scores)] * len(scores))
     # Half of the scores are trimmed, and so is half of the freedom.
     return _student(value, error, max(freedom // 2, seeds - 1), seeds)
 
