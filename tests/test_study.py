@@ -245,3 +245,18 @@ def test_more_cells_at_once_than_fit_in_memory_are_refused(line, tmp_path, monke
     assert study.main(given) == 0
     with pytest.raises(iape.InputError, match="lower --workers or --seeds-together"):
         study.main([*given, *line.split()])
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "word"),
+    [
+        ("l2", "l2", "1e-4"),
+        ("l2-cutout", "cutout", "true"),
+        ("infinite", "unbounded", "true"),
+        ("ensemble", "actor", "link"),
+    ],
+)
+def test_a_flag_that_defines_a_method_leaves_the_baseline_alone(method, name, word):
+    base, other = make_cells(["base", method], 1, {name: [word]})
+    assert name not in base.given and name in other.given
+    assert name in make_cells(["base"], 1, {name: [word]})[0].given

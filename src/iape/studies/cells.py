@@ -102,10 +102,10 @@ def _means_all(word: Any) -> bool:
 
 def _for_method(values: Given, method: str, entries: list[Given]) -> Given:
     """Leaves out what would turn a baseline into another method under the baseline's name."""
-    skipped = {"loss"} & METHODS[method].keys()
-    for name in {"heads", "novelty_bonus", "bonus", "bonus_weight"} - METHODS[method].keys():
-        if any(name in METHODS[entry["method"]] for entry in entries):
-            skipped.add(name)
+    own = METHODS[method].keys()
+    others = {name for entry in entries for name in METHODS[entry["method"]]} - own
+    # The loss is the exception: it is what the method `ppo` is, and any other method may take one.
+    skipped = others - {"loss"} | own & {"loss"}
     return {name: value for name, value in values.items() if name not in skipped}
 
 
