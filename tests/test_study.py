@@ -212,6 +212,12 @@ OPTIONS = "def loss(outputs, trajectory, settings, cap=None, tag='a'): return ou
     ("line", "name", "meant"),
     [
         ("--gamma 0.5 --gamma 0.9", "gamma", [0.5, 0.9]),
+        ("--l2 0,001", "l2", "one number or several"),
+        ("--l2 1,5e-4", "l2", "one number or several"),
+        ("--l2 0,1e-4", "l2", [0, 1e-4]),
+        ("--steps 2,5M", "steps", "one number or several"),
+        ("--train-levels 10.000", "train_levels", "thousands or decimals"),
+        ("--w-max 2 inf", "w_max", [2, 1e30]),
         ("--gamma 0.5,0.9", "gamma", [0.5, 0.9]),
         ("--method l2", "method", ["base", "l2"]),
         ("--loss.cap 1,000 --loss.cap 2k", "loss.cap", [1000, 2000]),

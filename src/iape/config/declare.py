@@ -20,6 +20,7 @@ class Declaration(NamedTuple):
     choices: Iterable[str] | None = None
     canonical: Callable[[str], str] | None = None
     only_recorded: bool = False  # It changes what is recorded of the agent, and not the agent.
+    is_bound: bool = False  # Then `inf` turns it off.
     older: Any = SINCE_FORMAT_1  # Its value in folders that were written before it existed.
 
 
@@ -62,6 +63,8 @@ def read_field(field: dataclasses.Field[Any], given: Any) -> Any:
 
 
 def _read_amount(label: str, is_real: bool, declared: Declaration, given: Any) -> float:
+    if declared.is_bound and str(given).strip().lower() in ("inf", "infinity"):
+        return MAX_REAL  # JSON has no infinity.
     number = float(read_number(label, given)) if is_real else read_integer(label, given)
     least, most = declared.least, declared.most or (MAX_REAL if is_real else MAX_INT32)
     if least is not None and declared.most is not None and not least <= number <= most:

@@ -167,7 +167,7 @@ class Fields:
     adam_epsilon: float = added(1e-8, "Added to the denominator of Adam's step.")
     muon_rate: float = added(0.02, "Muon's learning rate, to set it apart from Adam's.")
     anneal: bool = setting(False, "Lower the rates in a straight line, to 0 at the last step.")
-    max_grad_norm: float = setting(0.25, "The gradient is scaled down to this norm.")
+    max_grad_norm: float = setting(0.25, "The gradient is scaled down to this norm.", is_bound=True)
     l2: float = setting(
         0.0, "Eq. 33's weight of the squared norm. With muon, the strength of a decay.", least=0
     )
@@ -175,7 +175,7 @@ class Fields:
     gamma: float = setting(0.99, "The discount.", **_SHARE)
     n: int = setting(256, "Steps before the target bootstraps, in Eq. 31.", most=MAX_STEPS)
     w_min: float = setting(0.5, "The lower bound on an importance weight.", **_SHARE)
-    w_max: float = setting(2.0, "The upper bound on an importance weight.", least=1)
+    w_max: float = setting(2.0, "The upper bound on an importance weight.", least=1, is_bound=True)
     control_variate: bool = added(
         False, "Let Eq. 31's weights multiply differences of values, and not whole ones."
     )
@@ -189,9 +189,11 @@ class Fields:
     advantage_floor: float = added(
         0.0, "Normalising divides them by at least this, so that noise stays small.", least=0
     )
-    vtrace_clip: float = setting(1.0, "For vtrace: the upper bound on each ratio.")
+    vtrace_clip: float = setting(1.0, "For vtrace: the upper bound on each ratio.", is_bound=True)
     gae_lambda: float = setting(0.95, "For ppo, leep and plr: GAE's lambda.", **_SHARE)
-    ppo_clip: float = setting(0.2, "For ppo and leep: how far the ratio may move from 1.")
+    ppo_clip: float = setting(
+        0.2, "For ppo and leep: how far the ratio may move from 1.", is_bound=True
+    )
     value_clip: float = added(0.0, "For ppo and leep: the same for the value; 0 is off.", least=0)
     leep_weight: float = setting(0.1, "For leep: the weight of KL(head || link).", least=0)
     learner_version: int = added(

@@ -10,6 +10,9 @@ from iape.errors import InputError
 
 THOUSANDS = r"[1-9]\d{0,2}(,\d{3})+"
 SURELY_THOUSANDS = rf"(?=.*,0){THOUSANDS}"  # In a list, no number would start with 0.
+DECIMAL_COMMA = r"[-+]?\d+,\d+ ?[kmbg]"
+# A sweep may well begin with 0, as in 0,1e-4.
+DECIMAL_COMMA_OF_A_REAL = r"[-+]?(\d*,\d+|[1-9],\d+e[-+]?\d+)"
 SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9}
 TRUTHS = {"true": True, "yes": True, "on": True, "1": True}
 TRUTHS |= {"false": False, "no": False, "off": False, "0": False}
@@ -40,6 +43,8 @@ def read_number(label: str, given: Any) -> Decimal:
 
 
 def read_integer(label: str, given: Any) -> int:
+    if isinstance(given, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", given.strip()):
+        raise InputError(f"{label} {given} may have thousands or decimals: leave out the point")
     number = read_number(label, given)
     if number != int(number):
         raise InputError(f"{label} {given} is not a whole number")
@@ -64,10 +69,15 @@ def without_separators(label: str, word: str) -> str:
     return word
 
 
-def split_words(label: str, typed: Iterable[Any]) -> list[str]:
-    """Values set apart by spaces or by commas."""
+def split_words(label: str, typed: Iterable[Any], are_real: bool = False) -> list[str]:
+    """Values set apart by spaces or by commas. One that may have a decimal comma is refused."""
+    decimal = DECIMAL_COMMA + (f"|{DECIMAL_COMMA_OF_A_REAL}" if are_real else "")
     words: list[str] = []
     for word in (without_separators(label, str(word)) for word in typed):
+        if re.fullmatch(decimal, word.strip().lower()):
+            raise InputError(
+                f"{label} {word} may be one number or several: write a point, or a space"
+            )
         words += [part for part in word.split(",") if part.strip()]
     if not words:
         raise InputError(f"{label} needs at least one value")

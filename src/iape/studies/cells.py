@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from iape.config.fields import KINDS, defaults, nested, read_setting
+from iape.config.fields import FIELDS, KINDS, defaults, nested, read_setting
 from iape.config.presets import METHODS
 from iape.config.settings import Settings, make_settings
 from iape.envs.games import GAMES
@@ -56,7 +56,7 @@ def make_cells(
     lacking, kinds = _parts_without(grid, entries), _option_types(grid, entries)
     for name in grid:
         if kinds.get(name) in ({int}, {float}):
-            grid[name] = split_words(flag(name), grid[name])
+            grid[name] = split_words(flag(name), grid[name], kinds[name] == {float})
     texts = {name for name, own in kinds.items() if str in own}
     cells: dict[str, dict[str, Cell]] = defaultdict(dict)
     for seed, values, entry in itertools.product(
@@ -145,7 +145,9 @@ def _read_values(name: str, words: Sequence[Any]) -> list[Any]:
     if not words:
         raise InputError(f"{flag(name)} needs at least one value")
     is_text = "." in name or name == "init_from"  # A comma may be part of it.
-    return [_read(name, word)[1] for word in (words if is_text else split_words(flag(name), words))]
+    is_real = name in FIELDS and FIELDS[name].type in (float, float | None)
+    words = words if is_text else split_words(flag(name), words, is_real)
+    return [_read(name, word)[1] for word in words]
 
 
 def _read(name: str, value: Any) -> tuple[str, Any]:
