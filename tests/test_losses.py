@@ -2,6 +2,7 @@ import re
 import runpy
 from functools import partial
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from helpers import ROOT, assert_trees_close, build, code_in, tiny
 
 import iape
 from iape.losses import BUILT_IN, LossSettings, Outputs, Trajectory
+from iape.losses.registry import RESERVED_METRICS
 from iape.networks import Inputs
 from iape.training.learn import objective
 from iape.training.minibatches import Minibatch
@@ -191,3 +193,17 @@ def test_a_copy_of_the_built_in_loss_uses_only_documented_names(name):
     manual = (ROOT / "docs/api.md").read_text()
     for used in {*imported.split(", "), *re.findall(r"returns\.(\w+)", source)}:
         assert f"`{used}`" in manual
+
+
+@pytest.mark.full
+def test_a_loss_can_name_a_metric_after_none_of_the_logs_own_columns(tmp_path):
+    class Critic(nn.Module):
+        @nn.compact
+        def __call__(self, observations):
+            return nn.Dense(1)(observations)
+
+    loss = iape.losses.Loss(lambda outputs, *_: outputs.logits.mean(), critic=Critic())
+    rows = []
+    settings = tiny(bonus="e3b", steps=64, validation_levels=2)
+    iape.train(settings, tmp_path, loss=loss, callback=rows.append)
+    assert rows[-1].keys() == RESERVED_METRICS

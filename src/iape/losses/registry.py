@@ -21,11 +21,13 @@ from iape.parts.typed import read_count
 
 MAX_PASSES = 10_000
 OFFERED = ("key", "module", "forward", "final_observations")
+# The log's own columns. A test holds this to those of a real run.
 RESERVED_METRICS = {
     *("step", "loss", "steps_per_second", "episodes", "episode_return", "episode_length"),
     *("train_return", "validation_return", "test_return", "entropy", "head_share"),
     *("head_disagreement", "first_ratio", "first_ratio_error", "gradient_norm"),
-    *("largest_reward", "value_size"),
+    *("largest_reward", "value_size", "approx_kl", "explained_variance", "weight_norm"),
+    *("encoder_norm", "bonus", "bonus_loss", "critic_loss"),
 }
 
 
