@@ -65,3 +65,14 @@ def test_the_probe_finds_a_level_that_is_there_and_is_not_fooled_by_an_episode()
     found = probe_accuracies(steps | {"features": of_episodes[levels, repeats]})
     assert (found["beliefs"], found["chance"]) == (1, 0.02)
     assert found["features"] < 0.07
+
+
+def test_the_probe_scores_no_copy_of_an_episode_that_it_was_fitted_to():
+    levels, repeats, times = np.indices((50, 8, 4)).reshape(3, -1)
+    steps = {"levels": levels, "repeats": repeats, "times": times, "done": times == 3}
+    noise = np.random.default_rng(0).normal(size=(50, 2, 20))
+    steps["beliefs"] = steps["features"] = noise[levels, (repeats == 7) * 1]
+    found = probe_accuracies(steps)
+    assert found["episodes"] == 50 and found["beliefs"] < 0.1
+    with pytest.raises(iape.InputError, match="episodes that differ"):
+        probe_accuracies(steps | dict.fromkeys(("beliefs", "features"), noise[levels, 0]))

@@ -146,7 +146,8 @@ def describe(summary: dict[str, Any]) -> str:
         )
     lines += [
         f"probe of the {row['split']} level: {row['beliefs']:.1%} from the belief, "
-        f"{row['features']:.1%} from the features, {row['chance']:.1%} by chance"
+        f"{row['features']:.1%} from the features, {row['chance']:.1%} by chance, "
+        f"on {row['episodes']} episodes"
         for row in summary.get("probe", [])
     ]
     return "\n".join([*lines, *(f"note: {note}" for note in summary.get("notes", []))])
