@@ -138,6 +138,7 @@ def test_a_bonus_trains_weights_of_its_own_and_resumes_bit_for_bit(tmp_path):
         ({"__call__": lambda _, steps, *seen: (steps, steps[:, None])}, r"shape \[B\]"),
         ({"__call__": lambda _, steps, *seen: (steps[0], steps)}, "changes its carry"),
         ({"__call__": lambda _, steps: (steps, steps)}, "fails on a step"),
+        ({"initialize_carry": lambda _, key, shape: jnp.zeros(shape[0], bool)}, "starts as bool"),
         ({"loss": lambda _, *steps: jnp.float32(0)}, "have weights to train"),
     ],
 )

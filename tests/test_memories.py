@@ -82,3 +82,15 @@ def test_a_cell_of_the_wrong_shape_gets_one_sentence(changes, message, tmp_path)
     with pytest.raises(iape.InputError, match=message):
         iape.train(tiny(), tmp_path, memory=type("Wrong", (Counting,), changes)())
     assert not any(tmp_path.iterdir())
+
+
+def test_a_carry_of_integers_that_is_given_real_numbers_is_refused():
+    class Leaky(nn.Module):
+        def initialize_carry(self, key, shape):
+            return jnp.full((shape[0], 4), 0)
+
+        def __call__(self, carry, inputs):
+            return (0.5 * carry + inputs[:, :4],) * 2
+
+    with pytest.raises(iape.InputError, match="writes float32 to a carry that starts as int32"):
+        build(tiny(), memory=Leaky())

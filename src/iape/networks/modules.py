@@ -93,4 +93,11 @@ def check_carry(label: str, carry: Any, result: Any, second: str) -> Any:
         )
     if before != after:
         raise InputError(f"{label} changes its carry from the shapes {before} to {after}")
+    for old, new in zip(*map(jax.tree.leaves, (carry, result[0])), strict=True):
+        is_real = [jnp.issubdtype(array.dtype, jnp.floating) for array in (old, new)]
+        if not is_real[0] and (is_real[1] or (old.dtype == bool and new.dtype != bool)):
+            raise InputError(
+                f"{label} writes {new.dtype} to a carry that starts as {old.dtype}, which would "
+                f"lose it: let `initialize_carry` give {new.dtype}"
+            )
     return result[1]
