@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from helpers import ROOT, build, flags, run_python, tiny
+from helpers import ROOT, assert_same_run, build, flags, run_python, tiny
 from probes import Recall
 
 import iape
@@ -80,7 +80,7 @@ def test_the_example_of_a_workflow_runs(tmp_path, monkeypatch):
     assert "step 2048: validation" in printed
     assert "three hard levels" in printed
     rows = read_csv(next(tmp_path.glob("runs/workflow/second/evaluations/*/episodes.csv")))
-    assert [(row["level"], row["new_layout"] in "01") for row in rows] == [
+    assert [(row["level"], row["new_layout"] in ("0", "1")) for row in rows] == [
         (n, True) for n in ("3", "7", "11")
     ]
 
@@ -339,3 +339,23 @@ def test_a_package_that_pip_put_in_any_folder_is_a_library(tmp_path):
     script = "import lib, mine; from iape.parts.source import is_library as f; "
     script += "print(f(lib.__file__), f(mine.__file__))"
     assert run_python("-c", script, PYTHONPATH=str(tmp_path)).split() == ["True", "False"]
+
+
+@pytest.mark.full
+def test_a_state_that_holds_a_key_trains_saves_and_resumes(tmp_path):
+    class Noise(iape.envs.Environment):
+        num_actions, spec = 2, iape.envs.ObservationSpec((2,), "float32")
+
+        def reset(self, level):
+            return jax.random.key(level), jnp.int32(0)
+
+        def step(self, state, action):
+            return (jax.random.split(state[0])[0], state[1] + 1), jnp.float32(action), state[1] > 3
+
+        def observe(self, state):
+            return jax.random.uniform(state[0], (2,))
+
+    for steps, name in ((256, "resumed"), (512, "resumed"), (512, "whole")):
+        summary = iape.train(tiny(steps=steps), tmp_path / name, env=Noise())
+    assert_same_run(tmp_path / "resumed", tmp_path / "whole")
+    assert iape.evaluate(tmp_path / "whole", env=Noise()) == summary

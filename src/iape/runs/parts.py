@@ -9,6 +9,7 @@ from iape.config.presets import PICTURE_ENCODERS
 from iape.config.settings import Settings
 from iape.envs.check import check_shapes
 from iape.envs.interface import Environment, HostEnvironment
+from iape.envs.raw_keys import with_raw_keys
 from iape.envs.registry import Entry, make_from
 from iape.errors import InputError, choose
 from iape.observations import ObservationSpec
@@ -58,6 +59,7 @@ def make_env(
     env = make_from(part, options | own)
     if part.identity is not None:
         check_shapes(part.label, env)
+        env = with_raw_keys(env) if isinstance(env, Environment) else env
     return env, as_saved(
         env.options if getattr(part.found, "reads_own_options", False) else options
     )
