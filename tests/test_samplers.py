@@ -87,3 +87,19 @@ def test_a_killed_run_with_plr_resumes_bit_for_bit(tmp_path):
 def test_envpool_is_refused_with_the_reason(procgen):
     with pytest.raises(iape.InputError, match="EnvPool cannot be told a level"):
         build(tiny(env="procgen:maze", sampler="plr"))
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        ("init = None", "fails on a rollout"),
+        ("def update(self, state, played): return state.scores", "fails on a rollout"),
+        ("def chances(self, state, heads, count): return state.sums", "one for each level"),
+    ],
+)
+def test_a_broken_sampler_is_refused_before_anything_is_written(method, message, tmp_path):
+    source = f"from iape.envs.samplers import LevelReplay\nclass Mine(LevelReplay):\n    {method}"
+    (tmp_path / "mine.py").write_text(source)
+    with pytest.raises(iape.InputError, match=message):
+        iape.train(tiny(sampler=f"{tmp_path}/mine.py:Mine"), tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -103,7 +103,7 @@ class Fields:
     test_start: int = setting(2_000_000_000, "The first test level.", **_LEVEL)
     sampler: str = added(
         "uniform",
-        "How training levels are drawn: uniform, or plr (Prioritized Level Replay).",
+        f"How training levels are drawn: {_names('sampler')}.",
         canonical=SAMPLER.canonical_name,
     )
 

@@ -9,6 +9,7 @@ from jax import Array
 
 from iape.errors import InputError
 from iape.parts.loading import Kind
+from iape.parts.source import blamed, describe
 
 
 class Visits(NamedTuple):
@@ -106,6 +107,19 @@ class LevelReplay:
         replayed = (1 - self.rho) * by_rank + self.rho * by_wait
         # Each head keeps the share of the draws that it has with uniform sampling.
         return shares(~state.scored, replayed) * owned / len(heads)
+
+
+def check_sampler(label: str, sampler: Any) -> None:
+    levels, steps = 6, jnp.zeros((3, 2), int)
+    with blamed(f"{label} fails on a rollout"):
+        first = jax.eval_shape(lambda: sampler.init(levels, 2))
+        visits = Visits(steps, steps == 0, steps == 1, steps.astype(float))
+        after = jax.eval_shape(sampler.update, first, visits)
+        chances = jax.eval_shape(lambda s: sampler.chances(s, jnp.arange(levels) % 2, 2), after)
+    if jax.tree.map(describe, first) != jax.tree.map(describe, after):
+        raise InputError(f"{label}: `update` must keep the shapes and types that `init` gives")
+    if first is None or getattr(chances, "shape", None) != (levels,):
+        raise InputError(f"{label} must have a state, and `chances` must give one for each level")
 
 
 SAMPLER = Kind("sampler", {"uniform": Uniform, "plr": LevelReplay})

@@ -16,7 +16,7 @@ from iape.config.settings import Settings
 from iape.envs.batching import DeviceBatch
 from iape.envs.check import trace_env, truncates
 from iape.envs.interface import Environment, HostEnvironment
-from iape.envs.samplers import Sampler, Uniform
+from iape.envs.samplers import Sampler, Uniform, check_sampler
 from iape.errors import InputError
 from iape.losses import Loss, LossSettings
 from iape.losses.registry import as_loss, make_loss, trace_loss
@@ -225,6 +225,8 @@ def _sampler(settings: Settings, part: Part, env: Environment | HostEnvironment)
         sampler = part.found(**part.options(settings.sampler_options))
     if isinstance(sampler, Uniform):
         return sampler
+    if part.identity is not None:
+        check_sampler(part.label, sampler)
     if settings.unbounded:
         raise InputError(f"{part.label} keeps a score for each level, so they cannot be unbounded")
     if isinstance(env, HostEnvironment) and env.why_no_chosen_levels:
