@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import tiny
+from PIL import Image
+from probes import Countdown
 
 import iape
 
@@ -64,3 +66,21 @@ def test_a_scaled_observation_is_never_cast_and_has_a_gradient(run):
     found, gradient = jax.value_and_grad(value)(jnp.asarray(seen / 255), scaled=True)
     assert found == pytest.approx(value(seen), abs=1e-5) == value(seen.astype(int))
     assert np.abs(gradient).max() > 1e-3
+
+
+def test_a_film_keeps_the_colours_of_small_sprites(run, tmp_path):
+    film = Image.open(iape.save_gif(run, 7, tmp_path / "film.gif", pixels=True)).convert("RGB")
+    env = iape.envs.make("maze", observation="pixels")
+    true = np.asarray(jax.jit(lambda: env.observe(env.reset(7)))(), int)
+    assert np.abs(np.asarray(film, int)[::4, ::4] - true).max() <= 24
+    with pytest.raises(iape.InputError, match=r"must end in \.gif"):
+        iape.save_gif(run, 7, tmp_path / "film.mp4")
+
+
+def test_a_users_pictures_can_be_shown_and_tiles_are_not_passed_off_as_pixels():
+    env, picture = Countdown(), np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
+    env.spec = iape.envs.ObservationSpec(picture.shape, "uint8")
+    np.testing.assert_array_equal(env.in_pixels().picture_for_people(picture), picture)
+    env.spec = iape.envs.make("maze").spec
+    with pytest.raises(iape.InputError, match="--pixels needs a real picture"):
+        env.in_pixels()

@@ -41,6 +41,8 @@ def save_gif(
     check_level(level)
     folder = local_path("the run", run)
     target = folder / f"level-{level}.gif" if path is None else local_path("--gif", path)
+    if target.suffix.lower() != ".gif":
+        raise InputError(f"--gif {target} must end in .gif")
     agent, config, _ = open_run(folder, encoder, memory, loss)
     *_, settings, game, _ = stage_for(agent, config, env, env_options, mode, images)
     # That game has the network's actions.
@@ -90,6 +92,7 @@ def _film(agent: Agent, game: Any, camera: Any, level: int, greedy: bool) -> lis
 
 
 def _enlarged(picture: Any) -> Image.Image:
-    image = Image.fromarray(picture)
+    # Pillow's own choice of 256 colours goes by area, and so drops those of small sprites.
+    image = Image.fromarray(picture).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
     scale = max(1, GIF_SIDE // max(image.size))
     return image.resize((image.width * scale, image.height * scale), Image.Resampling.NEAREST)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import psutil
 
 from iape.analysis import probe
 from iape.config.settings import Settings
@@ -14,13 +15,16 @@ from iape.training.episodes import Jobs, Rows, jobs_for
 
 RECORDED = ("observations", "actions", "logits", "values", "features", "beliefs")
 COPIES = 3  # As they arrive, joined, and in order.
+BYTES_TO_PLAY = 3e8  # For the compiler, and a segment's steps.
 Play = Callable[..., Any]  # From jobs, what to keep and who watches.
 
 
 def steps_of(play: Play, jobs: Jobs, keeps: tuple[str, ...] = RECORDED) -> dict[str, np.ndarray]:
     """One row a step, episode after episode."""
     pieces: list[Rows] = []
-    room = limit = host_bytes() / COPIES
+    room = limit = (
+        max(0, host_bytes() - psutil.Process().memory_info().rss - BYTES_TO_PLAY) / COPIES
+    )
 
     def watch(rows: Rows) -> None:
         nonlocal room

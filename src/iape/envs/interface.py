@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from iape.errors import InputError
-from iape.observations import ObservationSpec
+from iape.observations import ObservationSpec, with_picture
 
 MAX_LEVEL = 2**31 - 2
 
@@ -50,16 +50,20 @@ class AnyEnvironment(ABC):
 
     def picture_for_people(self, observation: np.ndarray) -> np.ndarray | None:
         """uint8 [height, width] or [height, width, 3], if the observation can be shown."""
-        if self.spec.picture is None or self.spec.dtype != "uint8":
+        spec = with_picture(self.spec)
+        if spec.picture is None or spec.dtype != "uint8":
             return None
-        picture = np.asarray(self.spec.split(observation[None])[0][0])
-        channels = picture.shape[-1] // self.spec.planes
+        picture = np.asarray(spec.split(observation[None])[0][0])
+        channels = picture.shape[-1] // spec.planes
         if channels in (3, 4):  # The newest frame of a stack is the last.
             return picture[..., -channels:][..., :3]
         return picture if picture.shape[-1] == 3 else picture[..., -1]
 
     def in_pixels(self) -> "AnyEnvironment":
         """The same game, showing its real picture."""
+        picture = with_picture(self.spec).picture
+        if picture is None or (len(self.spec.shape) == 1 and isinstance(self, Environment)):
+            raise InputError("--pixels needs a real picture, and this environment has none to show")
         return self
 
 
