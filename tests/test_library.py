@@ -1,5 +1,8 @@
 """The games as a library, for other people's trainers."""
 
+import pickle
+from functools import partial
+
 import gymnasium
 import jax
 import numpy as np
@@ -127,3 +130,33 @@ def test_the_manuals_lines_for_stable_baselines3_run_on_200_levels():
     levels = [info["level"] for info in names["games"].step(np.zeros(32, int))[3]]
     assert names["model"].num_timesteps == 2048
     assert len(set(levels)) > 8 and max(levels) < 200
+
+
+def test_a_vector_takes_gymnasiums_limits_seeds_and_calls():
+    games = gymnasium.make_vec("iape/Maze-v0", 3, max_episode_steps=-1, render_mode="rgb_array")
+    for seed in (np.uint64(2**63 + 5), 2**64 + 5):
+        assert len(set(games.reset(seed=seed)[1]["level"])) == 3
+    assert not games.step(np.full(3, 4))[3].any()
+    assert games.get_attr("action_space") == (games.single_action_space,) * 3
+    np.testing.assert_equal(games.call("render"), games.render())
+
+
+@pytest.mark.parametrize("count", [None, 2])
+def test_a_pickled_game_goes_on_with_its_episode_and_its_levels(count):
+    make = partial(gymnasium.make_vec, num_envs=count) if count else gymnasium.make
+    env, action = make("iape/Maze-v0", mode="hard"), np.full(count or (), 7)[()]
+    env.reset(seed=0)
+    env.step(action - 2)
+    twin = pickle.loads(pickle.dumps(env))
+    np.testing.assert_equal(twin.step(action), env.step(action))
+    np.testing.assert_equal(twin.reset(), env.reset())
+
+
+@pytest.mark.parametrize("count", [None, 2])
+def test_an_episode_that_passes_a_bound_raises(count, monkeypatch):
+    monkeypatch.setattr(type(iape.envs.make("maze")), "is_wrong", lambda *_: True)
+    make = partial(gymnasium.make_vec, num_envs=count) if count else gymnasium.make
+    env = make("iape/Maze-v0")
+    env.reset(options={"level": 5})
+    with pytest.raises(iape.RunError, match="on level 5"):
+        env.step(np.full(count or (), 7)[()])

@@ -31,23 +31,23 @@ class DevicePlayer:
 
         self._tables = jax.device_put(env.tables())
         self._reset, self._step = jax.jit(reset), jax.jit(step)
+        self.episode: Any = None  # The state, the observation and the return so far.
 
     def reset(self, level: int) -> np.ndarray:
         check_level(level)
-        self._state, self._seen = self._reset(self._tables, np.int32(level))
-        self._return = 0.0
+        self.episode = *self._reset(self._tables, np.int32(level)), 0.0
         return self.observation()
 
     def step(self, action: int) -> HostStep:
-        given = np.int32(action), np.float32(self._return)
-        self._state, results = self._step(self._tables, self._state, *given)
-        self._seen, reward, done, cut, won = jax.tree.map(np.asarray, results)
-        self._return += float(reward)
+        state, _, before = self.episode
+        state, results = self._step(self._tables, state, np.int32(action), np.float32(before))
+        seen, reward, done, cut, won = jax.tree.map(np.asarray, results)
+        self.episode = state, seen, before + float(reward)
         success = None if won is None else bool(won)
         return HostStep(self.observation(), float(reward), bool(done), bool(done and cut), success)
 
     def observation(self) -> np.ndarray:
-        return np.array(self._seen)
+        return np.array(self.episode[1])
 
     def close(self) -> None:
         pass

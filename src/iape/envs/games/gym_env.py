@@ -4,13 +4,14 @@ import os
 from typing import Any
 
 import gymnasium
+import jax
 import numpy as np
 from jax._src.xla_bridge import backends_are_initialized
 
 from iape.envs.games import GAMES
 from iape.envs.interface import MAX_LEVEL, Levels, check_action, check_level
 from iape.envs.player import DevicePlayer
-from iape.errors import InputError
+from iape.errors import InputError, RunError
 from iape.parts.typed import read_count
 
 METADATA = {"render_modes": ["rgb_array"], "render_fps": 15}
@@ -28,7 +29,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def level_range(start_level: int, num_levels: int) -> Levels:
-    """As in Procgen, 0 levels means all of them."""
+    """0 levels means all from the start on."""
     start = read_count("start_level", start_level, 0, MAX_LEVEL)
     count = read_count("num_levels", num_levels, 0, MAX_LEVEL + 1 - start)
     return Levels(start, count or MAX_LEVEL + 1 - start)
@@ -41,6 +42,13 @@ def make_game(game: str, render_mode: str | None, options: dict[str, Any]) -> tu
     env = GAMES[game](**options)
     observations = gymnasium.spaces.Box(0, 255, env.spec.shape, np.uint8)
     return env, gymnasium.spaces.Discrete(env.num_actions), observations
+
+
+def check_rewards(rewards: Any, levels: Any) -> None:
+    """Compiled code cannot raise, so a game pays NaN where it has left Procgen's episode."""
+    if (broken := np.isnan(rewards)).any():
+        level = np.asarray(levels)[broken][0]
+        raise RunError(f"on level {level}, the episode has passed a bound of this port's")
 
 
 def next_level(asked: Any, levels: Levels, random: np.random.Generator) -> int:
@@ -64,7 +72,7 @@ class GameGymEnv(gymnasium.Env):
         **options: Any,
     ) -> None:
         self._levels, self.render_mode = level_range(start_level, num_levels), render_mode
-        name = repr((game, options))
+        self._game, self._options, name = game, options, repr((game, options))
         if not any(_forks):
             self._env, *spaces = make_game(game, render_mode, options)
             self._player, _spaces[name] = DevicePlayer(self._env), tuple(spaces)
@@ -84,8 +92,19 @@ class GameGymEnv(gymnasium.Env):
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         check_action(action, self._env.num_actions)
         step = self._player.step(int(action))
+        check_rewards(step.reward, self._level)
         info = {"level": self._level, "is_success": step.success}
         return step.observation, step.reward, step.done, step.truncated, info
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled code and images are made anew."""
+        kept = {name: value for name, value in vars(self).items() if name != "_env"}
+        return kept | {"_player": jax.device_get(self._player.episode)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__init__(state["_game"], **state["_options"])  # type: ignore[misc]
+        self._player.episode = state.pop("_player")
+        vars(self).update(state)
 
     def render(self) -> Any:
         if self.render_mode is None:

@@ -8,7 +8,7 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from iape.envs.games.gym_env import METADATA, level_range, make_game, next_level
+from iape.envs.games.gym_env import METADATA, check_rewards, level_range, make_game, next_level
 from iape.envs.interface import check_actions
 from iape.errors import InputError
 from iape.parts.typed import read_count
@@ -32,12 +32,15 @@ class GameVectorEnv(VectorEnv):
         env, self.single_action_space, self.single_observation_space = make_game(
             game, render_mode, options
         )
+        self._game, self._options = game, options
         self.action_space = batch_space(self.single_action_space, size)
         self.observation_space = batch_space(self.single_observation_space, size)
         self.render_mode, self._mode = render_mode, AutoresetMode(autoreset_mode)
         self.metadata = {**METADATA, "autoreset_mode": self._mode}
+        is_endless = max_episode_steps in (None, -1)  # As in `gymnasium.make`.
+        limit = np.inf if is_endless else read_count("max_episode_steps", max_episode_steps)
         self._env, self._range = env, level_range(start_level, num_levels)
-        self._limit, self._tables = max_episode_steps or np.inf, jax.device_put(env.tables())
+        self._limit, self._tables = limit, jax.device_put(env.tables())
         self._randoms = [seeding.np_random()[0] for _ in range(size)]
         self._levels, self._lengths = np.zeros((2, size), np.int64)
         self._returns, self._ended = np.zeros(size, np.float32), np.zeros(size, bool)
@@ -64,7 +67,9 @@ class GameVectorEnv(VectorEnv):
         """The options are `level`, for all games or for each, and Gymnasium's `reset_mask`."""
         size, options = self.num_envs, options or {}
         seeds: Any = (
-            [seed] * size if seed is None else seed if np.ndim(seed) else seed + np.arange(size)
+            seed
+            if np.ndim(seed)
+            else [None if seed is None else int(seed) + n for n in range(size)]
         )
         asked: Any = options.get("level")
         mask = np.asarray(options.get("reset_mask", [True] * size), bool)
@@ -89,6 +94,7 @@ class GameVectorEnv(VectorEnv):
         self._seen, rewards, done, won = map(np.array, results)
         self._returns, self._lengths = self._returns + rewards, self._lengths + 1
         rewards, done = np.where(waiting, 0.0, rewards), done & ~waiting
+        check_rewards(rewards, self._levels)
         cut = (self._lengths >= self._limit) & ~waiting
         self._ended, info = done | cut, {}
         if self._mode is AutoresetMode.SAME_STEP and (waiting := self._ended.copy()).any():
@@ -104,6 +110,35 @@ class GameVectorEnv(VectorEnv):
 
     def render(self) -> Any:
         return tuple(self.render_mode and self._env.picture_for_people(seen) for seen in self._seen)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+        """For each game, what it would answer if it were an environment of its own."""
+        if name == "render":
+            return self.render(*arguments, **keywords)
+        if name == "np_random":
+            return tuple(self._randoms)
+        own = {"action_space": self.single_action_space, "render_mode": self.render_mode}
+        own |= {"observation_space": self.single_observation_space}
+        own |= {"metadata": METADATA, "spec": self.spec}
+        if name not in own:
+            raise AttributeError(f"a game has no attribute {name!r}")
+        return (own[name],) * self.num_envs
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled code and images are made anew."""
+        kept = {
+            k: v
+            for k, v in vars(self).items()
+            if k not in ("_env", "_tables", "_restart", "_advance")
+        }
+        return kept | {"_states": jax.device_get(self._states)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__init__(state["num_envs"], state["_game"], **state["_options"])  # type: ignore[misc]
+        vars(self).update(state)
 
     def _begin(self, slot: Any, asked: Any) -> None:
         level = self._levels[slot] = next_level(asked, self._range, self._randoms[slot])
