@@ -18,6 +18,7 @@ from iape.envs.games.engine.game import NUM_ACTIONS
 from iape.envs.interface import check_action
 from iape.envs.registry import ENV, make_named
 from iape.errors import InputError
+from iape.jax_settings import usual_jax, usual_key
 from iape.losses.registry import as_loss
 from iape.networks import Inputs, Network, Outputs
 from iape.networks.network import CRITIC
@@ -53,10 +54,12 @@ class Agent:
     policy: ensemble.Policy
     variables: Any
 
+    @usual_jax()
     def start(self) -> AgentState:
         """The state for an episode's first step."""
         return AgentState(self.network.blank_memory(1), jnp.zeros(1, jnp.int32), jnp.ones(1, bool))
 
+    @usual_jax()
     def act(
         self, state: AgentState, observation: Any, key: Array | None
     ) -> tuple[AgentState, Array]:
@@ -64,8 +67,11 @@ class Agent:
 
         With no key, it is the likeliest action.
         """
-        return self._act(self.variables, state, self._seen(observation), key)
+        return self._act(
+            self.variables, state, self._seen(observation), key if key is None else usual_key(key)
+        )
 
+    @usual_jax()
     def step(
         self,
         state: AgentState,
@@ -171,6 +177,7 @@ def load_agent(
     return open_run(local_path("the run", run), encoder, memory, loss)[0]
 
 
+@usual_jax()
 def open_run(
     path: Path, encoder: Any, memory: Any, loss: Any
 ) -> tuple[Agent, Config, checkpoints.Checkpoint]:

@@ -15,6 +15,7 @@ from iape.agents.revisit import stage_for
 from iape.envs.interface import check_level
 from iape.envs.player import player_of
 from iape.errors import InputError
+from iape.jax_settings import usual_jax
 from iape.storage.files import local_path, replacing, writing
 from iape.training import streams
 
@@ -22,6 +23,7 @@ GIF_SIDE = 256
 GIF_FRAME_MILLISECONDS = 70
 
 
+@usual_jax()
 def save_gif(
     run: str | Path,
     level: int,

@@ -22,6 +22,7 @@ from iape.envs.check import trace_env
 from iape.envs.interface import MAX_LEVEL, Environment, HostEnvironment
 from iape.envs.registry import ENV
 from iape.errors import InputError, warn
+from iape.jax_settings import usual_jax
 from iape.parts.options import spelled
 from iape.parts.traces import has_changed
 from iape.parts.typed import read_count
@@ -57,6 +58,7 @@ class Stage(NamedTuple):
         evaluator.play(self.agent.variables, jobs, self.settings.seed, watch)
 
 
+@usual_jax()
 def evaluate(
     run: str | Path,
     *,
@@ -136,6 +138,7 @@ def evaluate(
     return summary | ({"probe": tables[results.PROBE]} if probe else {})
 
 
+@usual_jax()
 def record(
     run: str | Path,
     levels: Iterable[int | str] | None = None,

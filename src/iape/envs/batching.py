@@ -15,6 +15,7 @@ from jax import Array
 from iape.envs.interface import MAX_LEVEL, Environment, Levels, Outcome, check_actions, check_level
 from iape.envs.stock import Stock, scan_from_stock
 from iape.errors import InputError
+from iape.jax_settings import usual_jax, usual_key
 from iape.parts.source import describe
 from iape.parts.typed import read_count
 
@@ -75,13 +76,16 @@ class DeviceBatch:
     shows_last: bool = False  # Whether to give `last_observations`, even with no truncation.
     starts: Any = None  # Every level's start state, if they are kept.
 
+    @usual_jax()
     def reset(self, key: Array) -> tuple[Running, Array]:
         """The state, and the first observations."""
-        keys = jax.random.split(key, self.size)
+        keys = jax.random.split(usual_key(key), self.size)
         episodes = jnp.zeros(self.size, jnp.int32)
         states, levels = self.start(keys, episodes, None)
         games = BatchState(states, levels, keys, episodes, self._places(states))
-        return self.resume(games, jnp.zeros(self.size)), jax.vmap(self.env.observe)(states)
+        # No two arrays are one, so that the state can be donated.
+        running = jax.tree.map(jnp.copy, self.resume(games, jnp.zeros(self.size)))
+        return running, jax.vmap(self.env.observe)(states)
 
     def resume(self, games: BatchState, returns: Array) -> Running:
         """With an empty reserve."""
@@ -124,6 +128,7 @@ class DeviceBatch:
         counts = jnp.zeros(self.size, jnp.int32)
         return Stock(states, jnp.zeros((self.size, length), jnp.int32), counts, counts)
 
+    @usual_jax()
     def step(
         self,
         running: Running,
@@ -237,6 +242,7 @@ class DeviceBatch:
         return jnp.where(words == word[:, None], 1 << bit[:, None], 0)
 
 
+@usual_jax()
 def batch(env: Environment, size: int, levels: Iterable[int] | None = None) -> DeviceBatch:
     """`size` games that restart by themselves, on levels drawn from a range; by default from all.
 

@@ -11,6 +11,7 @@ from jax import Array
 from iape.envs.host.gym import SCALED
 from iape.envs.interface import Environment, check_action, check_level
 from iape.errors import InputError, choose
+from iape.jax_settings import usual_jax
 from iape.observations import ObservationSpec
 from iape.parts.options import is_plain, read_options
 from iape.parts.source import blamed
@@ -60,6 +61,7 @@ class Gymnax(Environment):
     def canonical_member(typed: str) -> str:
         return typed
 
+    @usual_jax()
     def reset(self, level: Any) -> State:
         check_level(level)
         key = jax.random.PRNGKey(level)
@@ -67,6 +69,7 @@ class Gymnax(Environment):
         inner = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), inner)
         return State(jax.random.fold_in(key, STEPS), inner, _floats(observation), jnp.bool_(False))
 
+    @usual_jax()
     def step(self, state: State, action: Any) -> tuple[State, Array, Array]:
         check_action(action, self.num_actions)
         key, now = jax.random.split(state.key)

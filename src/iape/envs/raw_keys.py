@@ -1,4 +1,4 @@
-"""A state may hold `jax.random.key`s, which NumPy and a checkpoint cannot. So a run keeps their bits."""
+"""A state may hold typed random keys, and a checkpoint cannot. So a run keeps their bits."""
 
 from typing import Any
 

@@ -10,6 +10,7 @@ from jax import Array
 
 from iape.envs.interface import Environment, check_action, check_level
 from iape.errors import InputError
+from iape.jax_settings import uniforms, usual_jax
 from iape.observations import ObservationSpec
 from iape.parts.typed import MAX_INT32
 
@@ -92,6 +93,7 @@ class Instances(Environment):
         self.num_actions = model.num_actions
         self.spec = ObservationSpec((model.num_observations + 1,), "float32")
 
+    @usual_jax()
     def reset(self, level: Any) -> Node:
         check_level(level)
         key = jax.random.fold_in(jax.random.PRNGKey(0), level)
@@ -101,6 +103,7 @@ class Instances(Environment):
         seen = _sample(jnp.asarray(self.model.observations)[modality, state], for_observation)
         return Node(key, jnp.int32(0), modality, state, jnp.int32(0), seen)
 
+    @usual_jax()
     def step(self, state: Node, action: Any) -> tuple[Node, Array, Array]:
         check_action(action, self.num_actions)
         key = self.child_key(state, action)
@@ -113,6 +116,7 @@ class Instances(Environment):
         child = Node(key, state.time + 1, state.modality, reached, reward, seen)
         return child, self._paid(child), child.time >= self.model.horizon
 
+    @usual_jax()
     def observe(self, state: Node) -> Array:
         seen = jax.nn.one_hot(state.observation, self.model.num_observations)
         return jnp.append(seen, self._paid(state))
@@ -122,7 +126,7 @@ class Instances(Environment):
 
     def draws(self, key: Array) -> Array:
         """The three uniform numbers that decide a node."""
-        return jax.random.uniform(jax.random.fold_in(key, 0), (3,))
+        return uniforms(jax.random.fold_in(key, 0), 3)
 
     def _paid(self, node: Node) -> Array:
         return jnp.where(

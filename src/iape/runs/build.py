@@ -18,6 +18,7 @@ from iape.envs.check import trace_env, truncates
 from iape.envs.interface import Environment, HostEnvironment
 from iape.envs.samplers import Sampler, Uniform, check_sampler
 from iape.errors import InputError
+from iape.jax_settings import usual_jax
 from iape.losses import Loss, LossSettings
 from iape.losses.registry import as_loss, make_loss, trace_loss
 from iape.networks import Network
@@ -111,6 +112,7 @@ def make_loop(
     return build(*parts, images).loop(jax.default_backend())
 
 
+@usual_jax()
 def build(
     settings: Settings,
     parts: Parts,

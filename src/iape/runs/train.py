@@ -9,6 +9,7 @@ from iape.analysis.caveats import about_training
 from iape.config.fields import ONLY_RECORDED
 from iape.config.settings import Settings
 from iape.envs.registry import blind_return_of
+from iape.jax_settings import usual_jax
 from iape.reporting.figures import draw_run_curve
 from iape.runs import folder, scoring
 from iape.runs.chunks import Callback, Chunks, train_in_chunks
@@ -24,6 +25,7 @@ from iape.training.step import TrainState
 CURVE = "curve.png"
 
 
+@usual_jax()
 def train(
     settings: Settings,
     out: str | Path | None = None,

@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 
 from iape.config import cli
 from iape.errors import InputError, Interrupted, RunError, warn
+from iape.jax_settings import usual_jax
 from iape.runs import machine, scoring
 from iape.runs.opening import Opened, open_for_training
 from iape.runs.programs import Programs
@@ -35,6 +36,7 @@ class Worker:
         self._out, self._progress, self._options = out, progress, options
         self._programs = Programs()
 
+    @usual_jax()
     def run(self, cells: list[Cell]) -> Causes:
         """Several cells are seeds that train as one program. Each is then finished alone."""
         if len(cells) > 1:

@@ -10,6 +10,7 @@ from jax import Array
 from iape import ensemble, returns
 from iape.envs.batching import DeviceBatch
 from iape.envs.samplers import Visits
+from iape.jax_settings import usual_jax, usual_key
 from iape.losses import Metrics, per_sequence
 from iape.training import collect, learn, rewards, streams
 from iape.training.collect import Rollout
@@ -123,12 +124,16 @@ class Loop:
     rates: Rates
     batch: DeviceBatch
 
+    @usual_jax()
     def init(self, key: Array) -> TrainState:
-        progress, for_levels, for_observations = first_progress(self.plan, self.rates, key)
+        progress, for_levels, for_observations = first_progress(
+            self.plan, self.rates, usual_key(key)
+        )
         running, observations = self.batch.reset(for_levels)
         actor = collect.start(self.plan, observations, running.games.levels, for_observations)
         return TrainState(progress, actor, running.games)
 
+    @usual_jax()
     def iterate(self, state: TrainState) -> tuple[TrainState, Metrics]:
         """Collects one rollout and learns from it. `episode_*` metrics are sums over `episodes`."""
         state, metrics = step(self.plan, self.rates, self.batch, self._resumed(state))
@@ -139,6 +144,7 @@ class Loop:
         (state, _), sums = self.stocked_chunk(state, self.empty_stock(), count)
         return state, sums
 
+    @usual_jax()
     def stocked_chunk(self, state: TrainState, stock: Any, count: Array) -> tuple[Any, Metrics]:
         """The same, handing on the levels that an accelerator has built ahead."""
         # Jitted, so that it is traced once for both uses.

@@ -11,6 +11,7 @@ from jax import Array
 
 from iape.envs.games import GAMES
 from iape.envs.interface import Levels
+from iape.jax_settings import usual_jax
 
 STORED = Path(__file__).with_name("blind_returns.npz")
 STORED_LEVELS = Levels(2_000_000_000, 500)
@@ -35,6 +36,7 @@ def _mean_return(game: str, mode: str, levels: tuple[int, ...]) -> float:
     return float(np.concatenate(returns).mean(dtype=np.float64))
 
 
+@usual_jax()
 def play(game: str, mode: str, levels: np.ndarray) -> np.ndarray:
     """Each level's mean return. An episode's actions depend on its level and its repeat alone."""
     env = GAMES[game](mode)

@@ -20,6 +20,7 @@ from iape.envs.games.engine import views
 from iape.envs.games.engine.painting import PIXELS
 from iape.envs.interface import Environment, Facts, check_action, check_level
 from iape.errors import InputError, choose
+from iape.jax_settings import usual_jax
 from iape.observations import ObservationSpec
 
 NUM_ACTIONS = 15
@@ -65,6 +66,7 @@ class Game(Environment):
     }
     costly_levels = True
 
+    @usual_jax()
     def __init__(
         self,
         mode: str = "easy",
@@ -147,14 +149,16 @@ class Game(Environment):
 
     @property
     def blind_policy(self) -> np.ndarray:
-        """The best known policy that sees nothing: the chance of each of Procgen's 15 actions."""
-        odds = np.array([self.mode.blind_policy.get(action, 0) for action in range(NUM_ACTIONS)])
+        """The best known policy that sees nothing: the chance of each of its actions."""
+        odds = np.array([self.mode.blind_policy.get(action, 0) for action in self._actions])
         return odds / odds.sum()
 
+    @usual_jax()
     def reset(self, level: Any) -> Any:
         check_level(level)
         return self.start(jnp.asarray(level, jnp.int32))
 
+    @usual_jax()
     def step(self, state: Any, action: Any) -> tuple[Any, Array, Array]:
         check_action(action, self.num_actions)
         if self.num_actions < NUM_ACTIONS:
@@ -163,6 +167,7 @@ class Game(Environment):
         # Compiled code cannot raise. NaN stops the run.
         return state, jnp.where(self.is_wrong(state), jnp.nan, reward), done
 
+    @usual_jax()
     def observe(self, state: Any) -> Array:
         if self._painter is not None:
             return self.pixels(self._painter, self._backgrounds, state)
