@@ -2,6 +2,7 @@ import functools
 import zlib
 from functools import partial
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +13,7 @@ import iape
 from iape import ensemble
 from iape.networks import Inputs, Memory, Network, belief, convolution
 from iape.networks.encoders import ENCODERS
+from iape.networks.pooled_patches import pool_patches, pool_patches_plainly
 from iape.observations import ObservationSpec, cutout
 
 SPEC = ObservationSpec((8, 8, 3), "uint8", (8, 8, 3))
@@ -50,6 +52,21 @@ def test_the_quick_convolution_has_the_plain_ones_gradient(shape, pool):
     assert_trees_close(quick, plain, 2e-3)
 
 
+@pytest.mark.parametrize("shape", [(3, 64, 64, 3), (2, 7, 10, 2)])
+def test_pooled_patches_are_a_strided_convolution_and_a_max_pool(shape):
+    def plainly(frames, kernel):
+        frames = jnp.pad(frames, ((0, 0), (0, -shape[1] % 4), (0, -shape[2] % 4), (0, 0)))
+        axes = "NHWC", "HWIO", "NHWC"
+        kernel = kernel.reshape(2, 2, shape[-1], -1)
+        maps = jax.lax.conv_general_dilated(frames, kernel, (2, 2), "VALID", dimension_numbers=axes)
+        return nn.max_pool(maps, (2, 2), (2, 2))
+
+    arguments = normal(*shape).round(), normal(4 * shape[-1], 5).round()
+    for function in (pool_patches, *[pool_patches_plainly] * (shape[1] == 64)):
+        found = value_and_gradients(function, *arguments)
+        assert_trees_close(found, value_and_gradients(plainly, *arguments), 2e-3)
+
+
 def test_the_quick_lstm_has_the_plain_ones_gradient():
     arguments = normal(4, 16), normal(6, 3, 16), Memory(*normal(2, 3, 4))
     quick, plain = (
@@ -61,7 +78,7 @@ def test_the_quick_lstm_has_the_plain_ones_gradient():
     assert_trees_close(quick, plain, 1e-5)
 
 
-@pytest.fixture(scope="module", params=["impala", "small"])
+@pytest.fixture(scope="module", params=["impala", "pooled", "small"])
 def agent(request):
     network = Network(SPEC, 4, ENCODERS[request.param](SPEC, 8), heads=3, memory_units=8)
     shapes = jax.eval_shape(network.initial_variables, KEY)

@@ -287,11 +287,13 @@ def test_a_reader_that_leaves_early_gets_no_traceback():
 
 def test_quick_has_one_learner_for_every_environment():
     def learner(**given):
-        own = ("env", "env_options", "observation", "scale_observations")
+        own = ("env", "env_options", "observation", "scale_observations", "distinct_actions")
         return {k: v for k, v in iape.make_settings(**given).values().items() if k not in own}
 
-    for env in (*GAMES, "bandit", "procgen:ninja", "gym:CartPole-v1", "mine.py:Mine"):
-        assert learner(env=env) == learner(observation="pixels")
+    for env in (*GAMES, "bandit", "gym:CartPole-v1", "mine.py:Mine"):
+        assert learner(env=env) == learner()
+    for env in (*GAMES, "procgen:ninja"):
+        assert learner(env=env, observation="pixels") == learner(env="procgen:maze") != learner()
     assert iape.make_settings(own_scale=0.5).shared_layer
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from iape.envs.host.gym import SCALED
+from iape.envs.host.procgen import Procgen
 from iape.envs.registry import ENV
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -56,6 +57,19 @@ PRESETS: dict[str, dict[str, Any]] = {
         "reward_gamma": 0.99,
     },
 }
+# What `quick` changes where the agent sees Procgen's picture.
+QUICK_ON_PIXELS = {
+    "steps": 10_000_000,
+    "distinct_actions": True,
+    "encoder": "pooled",
+    "encoder_units": 128,
+    "encoder_layers": 1,
+    "memory_units": 64,
+    "reward_scale": 1.0,
+    "learning_rate": 1e-3,
+    "muon_rate": 0.008,
+    "n": 32,
+}
 # OpenAI's has four workers, each with the games and the minibatch of easy mode.
 HARD_PROTOCOL = {"steps": 200_000_000, "train_levels": 500, "num_envs": 256, "minibatch": 32}
 PICTURE_ENCODERS = {"quick": "small", "paper": "impala", "procgen": "impala"}
@@ -87,5 +101,9 @@ def preset_values(preset: str, env: str, mode: str, observation: str | None) -> 
     entry, own = ENV.built_in(env), SCALED
     if entry:
         sees_pixels = observation == "pixels" and "observation" in entry.setting_names
-        own = {} if sees_pixels else getattr(entry.maker, "quick", {})
+        own = (
+            QUICK_ON_PIXELS
+            if sees_pixels or entry.maker is Procgen
+            else getattr(entry.maker, "quick", {})
+        )
     return PRESETS[preset] | own

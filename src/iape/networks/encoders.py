@@ -1,15 +1,19 @@
 """The built-in encoders: floats [N, *shape] -> features [N, units]."""
 
+import math
 from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from iape.networks.convolution import convolve
+from iape.networks.pooled_patches import pool_patches
 from iape.observations import ObservationSpec
 
 IMPALA_CHANNELS = (16, 32, 32)
+POOLED_CHANNELS, GLANCES = (16, 32), 4
 SMALL_CHANNELS = 32
 BATCH_NORM_MOMENTUM = 0.9
 
@@ -73,6 +77,37 @@ class Impoola(Impala):
         return super()._maps(maps, learning).mean(axis=(1, 2))
 
 
+class Pooled(Dense):
+    """It pools early, so that a sprite reads the same wherever it is, and a CPU can train it.
+
+    Its result has the whole map, for games that follow the player, and summaries of the map that
+    hold for any place.
+    """
+
+    needs_picture: ClassVar[bool] = True
+    activation_bytes: ClassVar[int] = 20
+
+    def _maps(self, maps: Array, learning: bool) -> Array:
+        first, second = (self.width * channels for channels in POOLED_CHANNELS)
+        kernel = self.param("patches", nn.initializers.he_normal(), (4 * maps.shape[-1], first))
+        bias = self.param("patches_bias", nn.initializers.zeros, (first,))
+        maps = nn.relu(pool_patches(maps, kernel.astype(maps.dtype)) + bias.astype(maps.dtype))
+        maps = Convolution(second, pool=True, as_matrix=True, name="stage")(maps)
+        maps = nn.relu(ResidualBlock(False, as_matrix=True, name="block")(maps, learning))
+        summaries = maps.reshape(len(maps), -1) * 0.25, maps.mean(axis=(1, 2)), self._attended(maps)
+        return jnp.concatenate(summaries, axis=1)
+
+    def _attended(self, maps: Array) -> Array:
+        """A few means over positions, each weighted by a softmax, and where each one looks."""
+        count, height, width, _ = maps.shape
+        places = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1).T
+        cells = maps.reshape(count, height * width, -1)
+        weights = nn.softmax(nn.Dense(GLANCES, dtype=self.dtype, name="glances")(cells), axis=1)
+        seen = jnp.einsum("npk,npc->nkc", weights, cells)
+        where = jnp.einsum("npk,pc->nkc", weights, places.astype(maps.dtype))
+        return jnp.concatenate([seen, where], axis=-1).reshape(count, -1)
+
+
 class Small(Dense):
     """Two convolutions whose stride is their size, so that each is one matrix product."""
 
@@ -91,18 +126,20 @@ class Small(Dense):
         return maps
 
 
-ENCODERS = {"impala": Impala, "impoola": Impoola, "small": Small, "dense": Dense}
+ENCODERS = {"impala": Impala, "impoola": Impoola, "pooled": Pooled, "small": Small, "dense": Dense}
 
 
 class Convolution(nn.Module):
     channels: int
     pool: bool = False
     use_bias: bool = True
+    as_matrix: bool = False  # Muon moves only matrices.
 
     @nn.compact
     def __call__(self, maps: Array) -> Array:
         shape = (3, 3, maps.shape[-1], self.channels)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        stored = (math.prod(shape[:3]), self.channels) if self.as_matrix else shape
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), stored).reshape(shape)
         maps = convolve(maps, kernel.astype(maps.dtype), pool=self.pool)
         if self.use_bias:  # It commutes with the max-pool, and is cheaper after it.
             maps += self.param("bias", nn.initializers.zeros, (self.channels,)).astype(maps.dtype)
@@ -111,12 +148,15 @@ class Convolution(nn.Module):
 
 class ResidualBlock(nn.Module):
     batch_norm: bool
+    as_matrix: bool = False
 
     @nn.compact
     def __call__(self, inputs: Array, learning: bool) -> Array:
         maps = inputs
         for _ in range(2):
-            maps = Convolution(maps.shape[-1], use_bias=not self.batch_norm)(nn.relu(maps))
+            maps = Convolution(
+                maps.shape[-1], use_bias=not self.batch_norm, as_matrix=self.as_matrix
+            )(nn.relu(maps))
             if self.batch_norm:
                 norm = nn.BatchNorm(not learning, momentum=BATCH_NORM_MOMENTUM, dtype=maps.dtype)
                 maps = norm(maps)
