@@ -204,10 +204,25 @@ def test_a_label_is_what_runs_however_the_settings_were_made():
     assert dataclasses.replace(iape.make_settings(heads=3), method="base").heads == 3
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"method": "base", "heads": 10},
+        {"preset": "paper", "steps": 6_000_000},
+        {"learning_rate": 1e-3, "muon_rate": 0.012},
+        {"own_scale": 0.5, "shared_layer": False},
+        {"steps": 1000, "num_envs": 6},
+        {"env_options": {"actions": "all"}},
+    ],
+)
+def test_replace_gives_what_the_same_request_would(changes):
+    assert dataclasses.replace(iape.make_settings(), **changes) == iape.make_settings(**changes)
+
+
 def test_settings_are_still_a_plain_frozen_dataclass():
     settings = iape.make_settings(preset="paper", rollout=32)
     longer = dataclasses.replace(settings, rollout=64)
-    assert (longer.rollout, longer.n) == (64, 32)
+    assert (longer.rollout, longer.n) == (64, 64)
     assert (
         iape.Settings(**vars(longer)) == iape.make_settings(**dataclasses.asdict(longer)) == longer
     )

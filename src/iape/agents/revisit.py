@@ -199,11 +199,9 @@ def stage_for(
         getattr(part.found, "setting_names", {}).items() if not part.identity else ()
     ):
         values[name] = options.pop(option, values[name])
-    settings = Settings(
-        origin={**trained.origin, "preset": {}}, **values | {"env_options": options}
-    )
+    settings = trained.with_preset({}).settled(**values | {"env_options": options})
     made, options = make_env(settings, {"env": part} if part.identity else {}, images)
-    settings = dataclasses.replace(settings, env_options=options)
+    settings = settings.settled(env_options=options)
 
     spec, actions = agent.network.spec, agent.network.num_actions
     if (made.spec.shape, made.spec.dtype, made.num_actions) != (spec.shape, spec.dtype, actions):

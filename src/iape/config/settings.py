@@ -11,33 +11,38 @@ from iape.config.presets import PRESETS, preset_values
 from iape.config.resolve import Values, refuse_unused, resolve
 from iape.envs.games import GAMES
 from iape.envs.interface import MAX_LEVEL, Levels
-from iape.envs.registry import ENV, facts_of
+from iape.envs.registry import facts_of
 from iape.errors import InputError
 from iape.parts.typed import MAX_INT32
 
-# When one of these is replaced, the settings that follow from it are worked out again.
-LEADING = {"method", "preset", "env", "mode", "observation", "loss", "bonus"}
-# These take another along.
-MOVES = {"learning_rate": "muon_rate", "own_scale": "shared_layer", "memory": "shuffle_steps"}
 SPLIT_WORDS = {"train": "training", "validation": "validation", "test": "test"}
 
 
-@dataclass(frozen=True, kw_only=True, init=False)
-class Settings(Fields):
-    """Takes the settings as keywords. The others come from the method (`base`) and the preset
-    (`paper`). `make_settings` has the defaults of the command line, and fits sizes to each other.
-    """
-
-    # What was given, and the preset's values. `dataclasses.replace` carries it over.
+@dataclass(frozen=True, kw_only=True)
+class _Request:
+    # What was given, and the preset's values. It must be the first field.
     origin: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
-    def __init__(self, *, origin: dict[str, Any] | None = None, **given: Any) -> None:
-        given = _read(given)
+
+@dataclass(frozen=True, kw_only=True, init=False)
+class Settings(Fields, _Request):
+    """Takes the settings as keywords. The others come from the method (`base`) and the preset
+    (`paper`). `make_settings` has the defaults of the command line, and fits sizes to each other.
+
+    `dataclasses.replace` gives what the same request would, with the changes added to it.
+    """
+
+    def __init__(self, **given: Any) -> None:
+        # `dataclasses.replace` passes the changes first, and then all other fields in order.
+        named = list(itertools.takewhile(lambda name: name != "origin", given))
+        origin, given = given.pop("origin", None), _read(given)
         if origin:
-            origin = _changed(origin, given)
+            before = resolve(**origin)
+            changes = {k: v for k, v in given.items() if k in named or v != before[k]}
+            origin = _changed(origin, changes)
         else:
             origin = _origin({"method": "base", "preset": "paper", **given}, fitted=False)
-        for name, value in {**resolve(**origin), "origin": origin}.items():
+        for name, value in {"origin": origin, **resolve(**origin)}.items():
             object.__setattr__(self, name, value)
         self._check_levels()
         self._check_sizes()
@@ -48,6 +53,11 @@ class Settings(Fields):
     def with_preset(self, values: Values) -> "Settings":
         """What the same command gives with these as its preset's values."""
         return Settings(origin={**self.origin, "preset": values})
+
+    def settled(self, **values: Any) -> "Settings":
+        """With these values, and with no other following them."""
+        given = self.values() | _read(values)
+        return Settings(origin={**self.origin, "given": given, "fitted": False})
 
     def _check_sizes(self) -> None:
         if self.num_envs % self.minibatch:
@@ -164,25 +174,11 @@ def _read_if_valid(name: str, values: Values) -> Any:
         return read_setting(name, values[name])[1]
 
 
-def _changed(origin: dict[str, Any], values: Values) -> dict[str, Any]:
-    """The origin of settings that were made from other settings, with some values replaced."""
-    before = resolve(**origin)
-    changes = {name: value for name, value in values.items() if value != before[name]}
-    given, entry = origin["given"] | changes, ENV.built_in(before["env"])
-    if "env" in changes and "env_options" in given and entry:
-        usual = entry.defaults().items()
-        given["env_options"] = {
-            k: v for k, v in given["env_options"].items() if (k, v) not in usual
-        }
-    if changes.keys() & {"preset", "env", "mode", "observation"}:
-        origin = _origin(given, origin["fitted"])
-    origin = {**origin, "given": given}
-    if changes.keys() & LEADING:
-        return origin
-    after = resolve(**origin)
-    moved = {MOVES[name] for name in changes.keys() & MOVES}
-    kept = {k: v for k, v in values.items() if v != after[k] and k not in moved}
-    return {**origin, "given": given | kept}
+def _changed(origin: dict[str, Any], changes: Values) -> dict[str, Any]:
+    given = origin["given"] | changes
+    if changes.keys() & {"preset", "env", "mode", "observation", "env_options"}:
+        return _origin(given, origin["fitted"])
+    return {**origin, "given": given}
 
 
 def _in_words(split: str, levels: Levels) -> str:

@@ -133,12 +133,11 @@ def build(
     chosen = {kind: part_of(kind, name, parts) for kind, name in names.items()}
     options = {k: part.options(getattr(settings, f"{k}_options")) for k, part in chosen.items()}
     hooks = as_loss(chosen["loss"].found)
-    settings = dataclasses.replace(
-        settings,
+    settings = settings.settled(
         encoder=names["encoder"],
         passes=settings.passes or hooks.passes,
         env_options=env_options,
-        **{f"{kind}_options": as_saved(own) for kind, own in options.items()},  # type: ignore[arg-type]
+        **{f"{kind}_options": as_saved(own) for kind, own in options.items()},
     )
     _check_fit(settings, env, spec, hooks)
     network = make_network(settings, chosen, spec, env.num_actions)

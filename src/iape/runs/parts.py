@@ -31,7 +31,7 @@ def load_parts(settings: Settings, **objects: Any) -> tuple[Settings, Parts]:
         if not (isinstance(given, str) and given == "auto"):
             part = kind.load(given)
             parts |= {name: part} if part.identity else {}
-            renamed[name] = part.name
+            renamed |= {name: part.name} if part.name != getattr(settings, name) else {}
     return dataclasses.replace(settings, **renamed), parts
 
 
