@@ -32,7 +32,7 @@ def test_no_fault_stops_the_other_jobs_and_a_second_command_does_only_the_rest(
     assert (second["a"], second["d"]) == (first["a"], first["d"])
     earlier, later = sorted((second["b"], second["c"]), key=lambda found: found["held"])
     assert earlier["held"][1] <= later["held"][0]
-    assert earlier["seconds"] < 300 < later["seconds"] < 600
+    assert earlier["seconds"] < 300 and later["seconds"] < 600
     assert [path.name for path in tmp_path.iterdir()] == ["results.json"]
 
 

@@ -126,7 +126,9 @@ def test_independent_heads_start_equal_and_each_steps_by_the_root_of_its_share()
 
 
 def first_heads(**changes):
-    network = build(tiny(heads=10, memory_units=256, skip=False, **changes)).plan.network
+    network = build(
+        tiny(heads=10, train_levels=10, memory_units=256, skip=False, **changes)
+    ).plan.network
     params = jax.jit(network.initial_variables)(KEY)["params"]
     return [np.asarray(params[part]["own"]["kernel"]) * 256**0.5 for part in ("policy", "value")]
 

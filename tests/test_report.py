@@ -35,7 +35,7 @@ def write_run(
     extras |= {"preset_values": settings.origin["preset"], "asked": list(given), **dict(config)}
     write_json(
         path / "config.json",
-        {"format_version": 3, "num_actions": actions, **settings.values(), **extras},
+        {"format_version": 4, "num_actions": actions, **settings.values(), **extras},
     )
     splits = {"train": train, "validation": train, "test": test}
     rows = [

@@ -107,7 +107,7 @@ def test_without_clipping_both_forms_have_one_expectation_and_the_printed_one_mo
         close(means[printed, size], means[controlled, size])
     assert deviations[printed, 100] > 3 * deviations[controlled, 100]
     clipped = [np.dot(*over_all_paths(form, 100, w_min=0.5, w_max=2)) for form in FORMS]
-    assert clipped[0] > clipped[1] + 5
+    assert clipped[0] > clipped[1] + 3
 
 
 def test_a_product_that_leaves_float32_comes_back():

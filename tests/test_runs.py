@@ -38,7 +38,7 @@ def run(finished, tmp_path):
 
 def test_the_folder_holds_what_the_format_promises(finished):
     config, summary = (read_json(finished / name) for name in ("config.json", "summary.json"))
-    assert (config["format_version"], config["heads"], config["encoder"]) == (3, 2, "dense")
+    assert (config["format_version"], config["heads"], config["encoder"]) == (4, 2, "dense")
     assert config["asked"] == sorted([*TINY, "method", "preset"])
     assert config["versions"]["jax"] == jax.__version__
     rows = logs.read_rows(finished)
@@ -180,9 +180,9 @@ def test_a_full_disk_stops_the_run_and_keeps_the_checkpoints(run, monkeypatch, t
 
 
 def test_a_newer_format_is_refused(run):
-    edit_config(run, format_version=4)
+    edit_config(run, format_version=5)
     for attempt in (iape.evaluate, iape.load_agent, lambda path: iape.train(tiny(), path)):
-        with pytest.raises(iape.InputError, match="format_version 4, which is newer"):
+        with pytest.raises(iape.InputError, match="format_version 5, which is newer"):
             attempt(run)
 
 
