@@ -359,3 +359,15 @@ def test_a_state_that_holds_a_key_trains_saves_and_resumes(tmp_path):
         summary = iape.train(tiny(steps=steps), tmp_path / name, env=Noise())
     assert_same_run(tmp_path / "resumed", tmp_path / "whole")
     assert iape.evaluate(tmp_path / "whole", env=Noise()) == summary
+
+
+@pytest.mark.full
+def test_an_edited_loss_gets_a_new_default_folder_and_the_old_one_finds_its_own(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for factor, folders in ((1, 1), (2, 2), (1, 2)):
+        source = f"def loss(outputs, *_): return {factor} * outputs.logits.mean()"
+        (tmp_path / "mine.py").write_text(source)
+        iape.train(tiny(loss="mine.py:loss", steps=64))
+        assert len(list(tmp_path.glob("runs/*"))) == folders

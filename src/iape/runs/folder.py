@@ -119,7 +119,6 @@ def default_folder(
     stem = safe_name(f"{settings.env}-{settings.method}-seed{settings.seed}")[-MAX_NAME:]
     agent = {k: v for k, v in settings.values().items() if k not in ("steps", *ONLY_RECORDED)}
     text = json.dumps([agent, settings.drawn_range], sort_keys=True, default=str)
-    own = RUNS / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
     likely = []
     for folder in sorted(RUNS.glob(f"{stem}-{'[0-9a-f]' * 6}")):
         with suppress(InputError):
@@ -131,7 +130,10 @@ def default_folder(
     for _, folder, saved in sorted(likely):
         with suppress(InputError):
             return folder, saved, build_for(folder, saved, settings, parts, images)
-    return own, saved_config(own), None
+    # A folder of that name holds another run, such as one whose loss has been edited since.
+    while saved_config(own := RUNS / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"):
+        text += " "
+    return own, None, None
 
 
 def newest_checkpoint(path: Path, settings: Settings) -> checkpoints.Checkpoint:
