@@ -1,3 +1,4 @@
+import itertools
 import re
 import runpy
 from functools import partial
@@ -10,6 +11,7 @@ from helpers import ROOT, assert_trees_close, build, code_in, tiny
 
 import iape
 from iape.losses import BUILT_IN, LossSettings, Outputs, Trajectory
+from iape.losses.fingerprint import are_alike, fingerprint
 from iape.losses.registry import RESERVED_METRICS
 from iape.networks import Inputs
 from iape.training.learn import objective
@@ -207,3 +209,8 @@ def test_a_loss_can_name_a_metric_after_none_of_the_logs_own_columns(tmp_path):
     settings = tiny(bonus="e3b", steps=64, validation_levels=2)
     iape.train(settings, tmp_path, loss=loss, callback=rows.append)
     assert rows[-1].keys() == RESERVED_METRICS
+
+
+def test_the_built_in_losses_have_fingerprints_of_their_own():
+    for one, other in itertools.combinations(map(fingerprint, BUILT_IN.values()), 2):
+        assert np.isfinite([one, other]).all() and not are_alike(one, other)

@@ -485,3 +485,22 @@ def test_a_torn_config_names_its_spare(run):
         iape.train(tiny(), run)
     shutil.copy(run / ".config.spare", run / "config.json")
     assert iape.train(tiny(), run)["steps"] == 640
+
+
+def test_an_edit_to_a_built_in_loss_is_refused_on_resuming_and_never_pooled(run, monkeypatch):
+    def flipped(*given):
+        return -usual.function(*given)[0]
+
+    usual = iape.losses.BUILT_IN["iape"]
+    monkeypatch.setitem(iape.losses.BUILT_IN, "iape", iape.losses.Loss(flipped))
+    with pytest.raises(iape.InputError, match="the built-in --loss iape has been edited"):
+        iape.train(tiny(steps=768), run)
+    numbers = read_json(run / "config.json")["loss_fingerprint"]["numbers"]
+    for seed, factor in ((1, 1 + 1e-5), (2, -1)):
+        found = {"learner": 3, "numbers": [factor * number for number in numbers]}
+        edit_config(
+            shutil.copytree(run, run.with_name(str(seed))), seed=seed, loss_fingerprint=found
+        )
+    write_report(run.parent)
+    rows = read_csv(run.parent / "report/table.csv")
+    assert sorted(row["seeds"] for row in rows) == ["1", "2"]

@@ -1,6 +1,7 @@
 """Sorts runs into groups that may be compared. That goes by settings, and never by a label."""
 
 import dataclasses
+import hashlib
 import itertools
 import json
 import os
@@ -15,6 +16,7 @@ from iape.config.presets import METHODS
 from iape.config.resolve import FOLLOWERS, resolve
 from iape.envs.registry import facts_of
 from iape.losses import BUILT_IN
+from iape.losses.fingerprint import are_alike
 from iape.parts.typed import flag
 from iape.reporting.records import Record
 from iape.storage.format import Config
@@ -88,7 +90,7 @@ Conditions = dict[Condition, list[Group]]
 def make_groups(records: list[Record]) -> tuple[Conditions, dict[str, str]]:
     """The groups, and the runs that only repeat another."""
     found: dict[Condition, dict[str, Group]] = defaultdict(dict)
-    records = _with_traces(records)
+    records = _with_fingerprints(_with_traces(records))
     repeats, names, lengths = {}, _names(records), _lengths(records)
     later = [record for record in records if "loss" in record.config["identities"]]
     for record in sorted(records, key=lambda record: record.settings.seed):
@@ -119,6 +121,31 @@ def _with_traces(records: list[Record]) -> list[Record]:
         }
 
     return [r._replace(config=r.config | {"identities": identities(r.config)}) for r in records]
+
+
+def _with_fingerprints(records: list[Record]) -> list[Record]:
+    """Where a built-in loss computed different things, each version is a loss of its own."""
+    versions: dict[Any, list[list[float]]] = defaultdict(list)
+
+    def version(config: Config) -> tuple[Any, list[float]]:
+        key, own = (
+            (config["loss"], config["loss_fingerprint"]["learner"]),
+            config["loss_fingerprint"]["numbers"],
+        )
+        if not any(are_alike(known, own) for known in versions[key]):
+            versions[key].append(own)
+        return key, next(known for known in versions[key] if are_alike(known, own))
+
+    found = {r.name: version(r.config) for r in records if r.config["loss_fingerprint"]}
+    marks = {
+        name: {"loss": hashlib.sha256(repr(numbers).encode()).hexdigest()}
+        for name, (key, numbers) in found.items()
+        if len(versions[key]) > 1
+    }
+    return [
+        r._replace(config=r.config | {"identities": r.config["identities"] | marks.get(r.name, {})})
+        for r in records
+    ]
 
 
 def _length(record: Record) -> tuple[int, int]:

@@ -4,11 +4,13 @@ import copy
 import dataclasses
 from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 from iape import ensemble
 from iape.compat.hashes import is_format_1_loss, loss_sha256
-from iape.config.fields import KINDS, ONLY_RECORDED, flattened
+from iape.config.fields import KINDS, LEARNER_VERSION, ONLY_RECORDED, flattened
 from iape.envs.interface import HostEnvironment
+from iape.losses.fingerprint import are_alike, fingerprint
 from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.options import as_saved
 from iape.parts.traces import has_changed
@@ -29,6 +31,7 @@ def make_config(experiment: Experiment, saved: Config | None = None) -> Config:
         "preset_values": as_saved(settings.origin["preset"]),
         "identities": {kind: part.identity for kind, part in parts.items()},
         "traces": experiment.traces,
+        "loss_fingerprint": _loss_fingerprint(experiment),
         "loss_sha256": loss_sha256(parts["loss"]) if "loss" in parts else None,
         "evaluation_policy": next(policy, CUSTOM_POLICY),
         "num_actions": plan.network.num_actions,
@@ -41,6 +44,13 @@ def make_config(experiment: Experiment, saved: Config | None = None) -> Config:
             "engine": f"{engine} {version(engine)}",
         },
     }
+
+
+def _loss_fingerprint(experiment: Experiment) -> dict[str, Any] | None:
+    """A later learner may compute something else, and `learner_since` records that."""
+    if "loss" in experiment.parts:
+        return None
+    return {"learner": LEARNER_VERSION, "numbers": fingerprint(experiment.plan.loss.hooks)}
 
 
 def differences(saved: Config, experiment: Experiment) -> list[str]:
@@ -70,6 +80,14 @@ def differences(saved: Config, experiment: Experiment) -> list[str]:
         ]
     if (spec_of(saved), saved["num_actions"]) != (network.spec, network.num_actions):
         return [f"the observations or the actions of --env {old.env} have changed"]
+    then = saved["loss_fingerprint"]
+    found = then and _loss_fingerprint(experiment)
+    if (
+        found
+        and then["learner"] == found["learner"]
+        and not are_alike(then["numbers"], found["numbers"])
+    ):
+        return [f"the built-in --loss {old.loss} has been edited"]
     return [
         _edited(experiment.parts[kind])
         for kind, trace in experiment.traces.items()

@@ -38,6 +38,7 @@ def read_config(folder: Path, name: str = CONFIG) -> Config:
         if key not in config:
             raise InputError(f"{path} is not the config of a run: it has no {key!r}")
     known: Config = {"preset_values": {}, "identities": {}, "traces": {}, "env_version": 1}
+    known |= {"loss_fingerprint": None}
     config = known | copy.deepcopy(HISTORY) | config
     while migrate := MIGRATIONS.get(config["format_version"]):
         config = migrate(config)
