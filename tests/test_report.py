@@ -1,5 +1,6 @@
 """The measurements and the report, on runs whose answers are worked out by hand."""
 
+import itertools
 import json
 import math
 import shutil
@@ -16,6 +17,7 @@ from iape.reporting import comparison, openai_ppo, tables
 from iape.reporting.groups import make_groups
 from iape.reporting.records import read_records
 from iape.reporting.report import write_report
+from iape.reporting.study_figures import make_styles
 from iape.reporting.words import action_names
 from iape.storage.files import read_csv, write_csv, write_json, write_text
 
@@ -619,3 +621,14 @@ def test_with_equally_many_seeds_it_is_the_trimmed_mean():
     scores = np.random.default_rng(0).normal(size=(5, 3))
     expected = np.sort(scores.ravel())[3:-3].mean()
     assert statistics.interquartile_mean(list(scores)).value == pytest.approx(expected)
+
+
+def test_an_ablation_is_fit_for_a_paper(tmp_path, quickly):
+    for rate, seed in itertools.product(range(1, 7), range(2)):
+        write_run(tmp_path, test=((-3, 5), (0, 9)), entropy_weight=rate, seed=seed)
+    for number, path in enumerate(sorted(tmp_path.glob("run*/summary.json"))):
+        write_json(path, json.loads(path.read_text()) | {"notes": [f"{number} levels were odd"]})
+    assert write_report(tmp_path).read_text().count("levels were odd") == 6
+    assert "$-$1.50" in (tmp_path / "report/table.tex").read_text()
+    (groups,) = make_groups(read_records(tmp_path)[0])[0].values()
+    assert len({style["color"] for style in make_styles(groups).values()}) == 6

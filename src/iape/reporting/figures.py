@@ -85,7 +85,14 @@ def add_legend(figure: Figure, entries: list[tuple[str, dict[str, Any]]]) -> Non
         text.set_parse_math(False)
 
 
-def draw_run_curve(rows: list[dict[str, Any]], path: Path, blind_return: float | None) -> None:
+def draw_run_curve(
+    rows: list[dict[str, Any]],
+    path: Path,
+    blind_return: float | None,
+    summary: dict[str, Any],
+    levels: int,
+) -> None:
+    """The curves are on the first `levels` of each split, and the stars are the summary's."""
     figure, (panel,) = panels(1)
     lines: dict[str, dict[str, Any]] = {
         "episode_return": {"label": "While training", "color": GREY, "alpha": 0.6, "linewidth": 1},
@@ -96,6 +103,12 @@ def draw_run_curve(rows: list[dict[str, Any]], path: Path, blind_return: float |
     for name, style in lines.items():
         if known := [row for row in rows if name in row]:
             panel.plot([row["step"] for row in known], [row[name] for row in known], **style)
+        if final := summary.get(name.removesuffix("_return")):
+            star = {"color": style["color"], "marker": "*", "markersize": 13, "zorder": 3}
+            panel.plot(summary["steps"], final["mean_return"], **star, markeredgecolor="white")
+    panel.set_title(
+        f"Curves: up to {levels} levels of each split. Stars: all levels", size="medium"
+    )
     draw_blind(panel, blind_return, label="Blind play on the test levels")
     label_steps(panel)
     panel.set_ylabel("Mean return")

@@ -1,5 +1,6 @@
 """The notes under a table: what its columns mean, and what its numbers rest on."""
 
+import re
 from collections import defaultdict
 
 from iape.analysis.statistics import MIN_GAMES_FOR_IQM, MIN_SEEDS, MIN_SEEDS_FOR_IQM
@@ -113,11 +114,19 @@ def _caveats(groups: list[Group]) -> list[str]:
             "These test levels are those meant for validation, so choices may rest on them."
         )
     for group in groups:
-        seeds = defaultdict(list)
+        # Notes that differ only in their numbers are one, with the first seed's numbers.
+        seeds: dict[str, dict[int, str]] = defaultdict(dict)
         for seed, record in group.records.items():
             for note in record.notes:
-                seeds[note].append(str(seed))
-        notes += [f"{group.label}, seed {', '.join(own)}: {note}." for note, own in seeds.items()]
+                seeds[re.sub(r"\d[\d,.]*", "N", note)][seed] = note
+        for own in seeds.values():
+            note = next(iter(own.values()))
+            alike = [str(seed) for seed, text in own.items() if text == note]
+            unlike = [str(seed) for seed, text in own.items() if text != note]
+            rest = f" With other numbers, the same holds for seed {', '.join(unlike)}." * bool(
+                unlike
+            )
+            notes.append(f"{group.label}, seed {', '.join(alike)}: {note}.{rest}")
         if group.traits["unbounded"] and not any("unbounded" in note for note in seeds):
             notes.append(
                 f"{group.label} is unbounded, so it may never have played its train levels."

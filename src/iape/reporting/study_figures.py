@@ -1,4 +1,4 @@
-"""A study's figures. A method has one colour everywhere; its variants differ in line and mark."""
+"""A study's figures. A method has one colour everywhere, and its variants take those left over."""
 
 import dataclasses
 import itertools
@@ -39,15 +39,17 @@ def make_styles(groups: list[Group]) -> Styles:
     """By each group's key, so that an agent looks the same in every figure."""
     styles: dict[str, dict[str, Any]] = {}
     variants: dict[str, int] = defaultdict(int)
-    for group in groups:
-        if group.key not in styles:
-            styles[group.key] = {
-                "color": METHOD_COLOURS.get(group.method, GREY),
-                "linestyle": LINES[variants[group.method] % len(LINES)],
-                "marker": MARKS[len(styles) % len(MARKS)],
-                "markersize": 4,
-            }
-            variants[group.method] += 1
+    taken = {METHOD_COLOURS.get(group.method) for group in groups}
+    spare = [colour for colour in reversed(METHOD_COLOURS.values()) if colour not in taken]
+    for group in {group.key: group for group in groups}.values():
+        is_variant = variants[group.method] and spare
+        styles[group.key] = {
+            "color": spare.pop() if is_variant else METHOD_COLOURS.get(group.method, GREY),
+            "linestyle": LINES[variants[group.method] % len(LINES)],
+            "marker": MARKS[len(styles) % len(MARKS)],
+            "markersize": 4,
+        }
+        variants[group.method] += 1
     return styles
 
 

@@ -91,7 +91,7 @@ def latex(table: Table, wanted: Sequence[str] = ()) -> str:
     if set(wanted) & set(table.columns):
         names = [name for name in wanted if name in names]
     headings, *body = (
-        " & ".join(cells) + r" \\" for cells in _cells(table, names, latex_text, r" $\pm$ ")
+        " & ".join(cells) + r" \\" for cells in _cells(table, names, latex_text, r" $\pm$ ", "$-$")
     )
     opening = r"\begin{tabular}{l" + "r" * len(names) + "}"
     lines = [f"% {latex_text(table.title)}", opening, r"\toprule", headings, r"\midrule", *body]
@@ -145,7 +145,9 @@ def _decimals(table: Table, column: str) -> int:
     return tried[alike.index(min(alike))]
 
 
-def _cells(table: Table, columns: list[str], escape: Any, plus_minus: str) -> list[list[str]]:
+def _cells(
+    table: Table, columns: list[str], escape: Any, plus_minus: str, minus: str = "-"
+) -> list[list[str]]:
     def show(estimate: Estimate, decimals: int, all_seeds: int) -> str:
         if not estimate.seeds:
             return "n/a"
@@ -155,6 +157,7 @@ def _cells(table: Table, columns: list[str], escape: Any, plus_minus: str) -> li
             text += f"{plus_minus}{high - value:.{decimals}f}"
         elif not math.isnan(low):
             text += f" ({low:z.{decimals}f} to {high:z.{decimals}f})"
+        text = text.replace("-", minus)
         return text if seeds == all_seeds else f"{text} (n={seeds})"
 
     def column(name: str) -> list[str]:

@@ -116,7 +116,10 @@ def _write_up(
         with writing(path / CURVE):
             levels = settings.test_range.numbers()[: settings.curve_levels]
             blind = blind_return_of(settings.env, settings.mode, levels)
-            draw_run_curve(logs.read_rows(path), path / CURVE, blind)
+            summary = scores.summary if scores else read_json(path / results.SUMMARY)
+            draw_run_curve(
+                logs.read_rows(path), path / CURVE, blind, summary, settings.curve_levels
+            )
     if scores:
         results.write(path, *scores, keeps_others)
         checkpoints.prune(path, settings.keep_checkpoints)
