@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+import re
 import subprocess
 from subprocess import PIPE
 
@@ -165,6 +166,14 @@ def test_help_shows_the_options_of_the_parts_and_how_to_name_a_gymnasium_package
         train.main(["--loss", f"{ROOT}/examples/adversary.py:loss", "--help"])
     text = capsys.readouterr().out
     assert all(word in text for word in ("gym:MODULE:ID", "--loss.beta", "--env.window"))
+
+
+def test_help_lists_every_setting_with_the_common_ones_first(capsys):
+    with pytest.raises(SystemExit):
+        train.main(["--help"])
+    listed = re.findall(r"^\W{1,3}--([a-z0-9-]+) ", capsys.readouterr().out, re.MULTILINE)
+    assert {n.replace("_", "-") for n in FIELDS if not n.endswith("_options")} <= set(listed)
+    assert listed.index("steps") < listed.index("out") < listed.index("look") < listed.index("n")
 
 
 def test_every_count_has_a_limit():

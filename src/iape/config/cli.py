@@ -14,7 +14,7 @@ from typing import Annotated, Any, TypeVar
 import tyro
 
 from iape import signals
-from iape.config.fields import DECLARED, FIELDS, KINDS, OPTIONS
+from iape.config.fields import COMMON, DECLARED, FIELDS, FIRST_OF_GROUP, KINDS, OPTIONS
 from iape.config.settings import make_settings
 from iape.envs.registry import ENV
 from iape.errors import InputError, Interrupted, RunError, UserCodeError, choose, warn
@@ -74,9 +74,10 @@ def parse_run(
         "Flags", [_flag_of(name, shown[name]) for name in names], bases=(kind,), frozen=True
     )
     words = _tidy(whole, words, aliases or {}, sweeps)
-    asks_help = "--help" in words or "-h" in words
-    about = "\n\n".join([kind.__doc__ or "", *(_options_help(words) if asks_help else [])])
-    found = vars(tyro.cli(whole, args=words, description=about))
+    if "--help" in words or "-h" in words:
+        about = "\n\n".join([kind.__doc__ or "", *_options_help(words)])
+        tyro.cli(_in_groups(kind, names, shown), args=["--help"], description=about)
+    found = vars(tyro.cli(whole, args=words))
     unset = (name for name in names if FIELDS[name].default is None and found[name] == ("None",))
     found |= dict.fromkeys(unset, NOT_TYPED)
     typed = {name: list(found[name]) for name in names if found[name] != NOT_TYPED}
@@ -203,6 +204,24 @@ def _flag_of(name: str, shown: Any) -> tuple[str, Any, Any]:
     argument = tyro.conf.arg(metavar=metavar, help=text, help_behavior_hint=f"(default: {shown})")
     field = dataclasses.field(default=NOT_TYPED, kw_only=True, metadata={"is_truth": kind is bool})
     return name, Annotated[tuple[str, ...], argument], field
+
+
+def _in_groups(kind: Any, names: list[str], shown: dict[str, Any]) -> Any:
+    """The same flags, as --help lists them."""
+    groups: dict[str, list[str]] = {"common": [name for name in COMMON if name in names]}
+    title = ""
+    for name in FIELDS:
+        title = FIRST_OF_GROUP.get(name, title)
+        groups.setdefault(title, []).extend([name] * (name in names and name not in COMMON))
+    made = [
+        (title, dataclasses.make_dataclass(title, [_flag_of(n, shown[n]) for n in own]))
+        for title, own in groups.items()
+    ]
+    made.insert(1, ("command", kind))
+    for _, group in made[:1] + made[2:]:
+        group.__doc__ = " "
+    fields = [(title, tyro.conf.OmitArgPrefixes[group]) for title, group in made]  # type: ignore[valid-type]
+    return dataclasses.make_dataclass("Flags", fields)
 
 
 def _options_help(words: list[str]) -> list[str]:

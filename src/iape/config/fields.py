@@ -231,6 +231,16 @@ class Fields:
     sampler_options: dict[str, Any] = added({}, "As flags: --sampler.NAME VALUE.")
 
 
+COMMON = ("env", "mode", "observation", "method", "preset", "loss", "steps", "seed")
+COMMON += ("train_levels", "validation_levels", "test_levels", "precision")
+# In --help, a group has the settings from its first to the next group's.
+FIRST_OF_GROUP = {
+    "env": "network",
+    "mode": "environment",
+    "train_levels": "levels",
+    "heads": "network",
+}
+FIRST_OF_GROUP |= {"num_envs": "optimiser", "gamma": "loss", "episodes": "records"}
 FIELDS = {field.name: field for field in dataclasses.fields(Fields)}
 DECLARED: dict[str, Declaration] = {name: f.metadata["declared"] for name, f in FIELDS.items()}
 OPTIONS = {f"{kind}_options": kind for kind in KINDS}
