@@ -42,8 +42,6 @@ TINY = {
     "checkpoint_every": 256,
 }
 
-slow = pytest.mark.skipif("IAPE_SLOW_TESTS" not in os.environ, reason="needs IAPE_SLOW_TESTS=1")
-
 
 def tiny(**changes):
     return iape.make_settings(**{**TINY, **changes})

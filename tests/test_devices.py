@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
-from helpers import assert_trees_close, build, command, flags, one_device, run_python, slow, tiny
+from helpers import assert_trees_close, build, command, flags, one_device, run_python, tiny
 
 import iape
 from iape.runs import machine
@@ -159,7 +159,7 @@ def test_a_plugin_that_did_not_start_is_warned_of(monkeypatch, capsys):
     assert "xla_cuda12" in capsys.readouterr().err
 
 
-@slow
+@pytest.mark.full
 def test_two_hosts_step_their_own_games_on_their_own_levels(tmp_path):
     script = """
 import sys

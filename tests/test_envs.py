@@ -6,7 +6,7 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
-from helpers import build, one_device, run_python, slow, tiny
+from helpers import build, one_device, run_python, tiny
 
 import iape
 from iape.envs.batching import DeviceBatch
@@ -81,7 +81,7 @@ def test_every_procgen_game_makes_a_few_updates(procgen):
     assert len(frames) == 16
 
 
-@slow
+@pytest.mark.full
 def test_the_papers_network_and_minibatch_fit_in_6_gb(procgen):
     script = """
 import resource, sys, jax, iape

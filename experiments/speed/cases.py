@@ -1,7 +1,6 @@
 """The things that are timed. Each lives in its own process, so that its peak memory is its own."""
 
 import importlib
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import psutil
 
 from iape.config.settings import Settings, make_settings
 from iape.envs.batching import DeviceBatch
@@ -60,7 +60,6 @@ class Timer:
         return self._steps / (time.perf_counter() - started)
 
     def totals(self) -> dict[str, Any]:
-        unit = 1 if sys.platform == "darwin" else 1024
         on_device = (self._devices[0].memory_stats() or {}).get("peak_bytes_in_use")
         if "torch" in sys.modules and on_device:
             on_device += sys.modules["torch"].cuda.max_memory_allocated()
@@ -68,7 +67,7 @@ class Timer:
             "compile_seconds": sum(self._compiles),
             "start_seconds": self._start_seconds,
             "late_compiles": len(self._compiles) - self._early,
-            "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9,
+            "peak_gb": _peak_bytes() / 1e9,
             "peak_device_gb": on_device and on_device / 1e9,
             "devices": machine.describe(self._devices, len(self._devices)),
         }
@@ -85,6 +84,15 @@ def compile_times() -> list[float]:
 
     jax.monitoring.register_event_duration_secs_listener(note)
     return seconds
+
+
+def _peak_bytes() -> float:
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 _timers: list[Timer | SweepTimer] = []  # The one that this process serves.
