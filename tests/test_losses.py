@@ -109,11 +109,6 @@ def test_an_action_that_the_head_would_never_take_has_no_advantage(name):
     assert gradients.logits[0, 0, 0, 0] == pytest.approx(-(3 - 4 / 3) / (7 / 3) ** 0.5 / 6, 1e-4)
 
 
-def test_outputs_and_trajectories_still_unpack_as_they_were_released():
-    logits, values = Outputs(1, 2, features=3, beliefs=4)
-    assert (logits, values, len(trajectory(1, 1))) == (1, 2, 9)
-
-
 def test_a_head_learns_from_its_own_levels_alone_and_the_belief_from_all():
     experiment, key = build(tiny(heads=3)), jax.random.PRNGKey(0)
     network = experiment.plan.network

@@ -6,21 +6,17 @@ and the reward and ending that followed. Its level is the one that the action wa
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
-import jax
 from jax import Array
 
 from iape import ensemble
-from iape.networks.grown_tuple import GrownTuple
 
 Metrics = dict[str, Array]
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Trajectory(GrownTuple):
+class Trajectory(NamedTuple):
     """Arrays of [T, B]: time, then sequence."""
 
     actions: Array
@@ -35,11 +31,6 @@ class Trajectory(GrownTuple):
     behaviour_values: Array  # The owning head's value when the action was taken.
     prepared: Any = None  # What the loss's `prepare` hook returned.
     observations: Any = None  # [T, B, *shape], as the environment gave them, after any cutout.
-
-    _fields = (
-        *("actions", "rewards", "done", "truncated", "levels", "heads"),
-        *("behaviour_log_probs", "behaviour_values", "prepared"),
-    )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The whole agent: encoder, belief, and M policy and value heads."""
 
 import inspect
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ from jax import Array
 from iape import scaling
 from iape.networks.belief import Belief, Memory
 from iape.networks.encoders import BATCH_NORM_MOMENTUM
-from iape.networks.grown_tuple import GrownTuple
 from iape.networks.heads import HEAD_INITS, Heads
 from iape.networks.memories import unroll
 from iape.networks.modules import kept, statistics
@@ -33,17 +31,13 @@ class Inputs(NamedTuple):
     first: Array
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Outputs(GrownTuple):
+class Outputs(NamedTuple):
     """In float32. Without memory, the beliefs are the features."""
 
     logits: Array  # [..., M, A]
     values: Array  # [..., M]
     features: Any = None  # [..., F]
     beliefs: Any = None  # [..., H]
-
-    _fields = ("logits", "values")
 
 
 def exact_products() -> Any:

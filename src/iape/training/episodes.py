@@ -237,7 +237,7 @@ class Evaluator:
         finite = jnp.isfinite(seen).all(axis=1) & jnp.isfinite(jnp.exp(policy)).all(axis=1)
         returns = jnp.where(slots.playing & ~finite, jnp.nan, episodes.returns)
         episodes = episodes._replace(returns=returns, policy_sums=sums)
-        rows = {"observations": observations, "actions": actions, **vars(outputs)}
+        rows = {"observations": observations, "actions": actions, **outputs._asdict()}
         kept = {name: rows[name] for name in rows.keys() & self._keeps}
         return Slots(jobs, slots.playing, memory, actions, episodes), kept
 
