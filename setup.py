@@ -11,7 +11,7 @@ setup(
     package_dir={"": "src", "iape.experiments": "experiments"},
     package_data={
         "iape": ["py.typed"],
-        "iape.envs.games": ["*.npz"],
+        "iape.games": ["*.npz"],
         "iape.experiments.speed": ["recordings/*/*.npz"],
     },
 )

@@ -10,8 +10,8 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from iape.config import cli
-from iape.envs.games.engine.images import find_folder
 from iape.errors import InputError, RunError
+from iape.games.engine.images import find_folder
 from iape.storage.files import local_path, replacing, writing
 
 # All are pure Python. Such a machine lacks the first six, and may have old ones of the rest.

@@ -8,7 +8,7 @@ import pytest
 from helpers import recordings
 
 import iape
-from iape.envs.games import GAMES
+from iape.games import GAMES
 
 WIDTH = 20
 

@@ -2,8 +2,8 @@
 
 import jax.numpy as jnp
 
+from iape.environment import Environment, HostEnvironment
 from iape.envs.batching import DeviceBatch
-from iape.envs.interface import Environment, HostEnvironment
 from iape.envs.player import DeviceAsHostBatch, DevicePlayer
 from iape.observations import ObservationSpec
 

@@ -9,14 +9,14 @@ from helpers import pixel_tolerance
 from playing import WIDTH, Compiled, batches, each_mode_of, recorded
 
 import iape
-from iape.envs.games import GAMES, bossfight, leaper, plunder
-from iape.envs.games.engine import bodies, grid
-from iape.envs.games.engine.bodies import Bodies
-from iape.envs.games.engine.body_game import BodyGame
-from iape.envs.games.starpilot import queue
-from iape.envs.interface import MAX_LEVEL
+from iape.environment import MAX_LEVEL
 from iape.envs.player import player_of
 from iape.experiments.speed import agreement
+from iape.games import GAMES, bossfight, leaper, plunder
+from iape.games.engine import bodies, grid
+from iape.games.engine.bodies import Bodies
+from iape.games.engine.body_game import BodyGame
+from iape.games.starpilot import queue
 
 NAMES = [name for name, game in GAMES.items() if issubclass(game, BodyGame)]
 # Dodgeball's exit finds no free spot in these, and one of CaveFlyer's enemies sinks through rock.

@@ -11,12 +11,12 @@ from gymnasium.utils.env_checker import check_env
 from helpers import pixel_tolerance, recordings
 
 import iape
-from iape.envs.games.coinrun import enemy_pixels as trail
-from iape.envs.games.coinrun import pixels, sheets, world
-from iape.envs.games.engine.fusion import apart
-from iape.envs.games.engine.motion import parts_of
-from iape.envs.interface import MAX_LEVEL, Levels
+from iape.environment import MAX_LEVEL, Levels
 from iape.experiments.speed.counting import count_work
+from iape.games.coinrun import enemy_pixels as trail
+from iape.games.coinrun import pixels, sheets, world
+from iape.games.engine.fusion import apart
+from iape.games.engine.motion import parts_of
 
 RECORDINGS = recordings("coinrun")
 WIDTH = 50

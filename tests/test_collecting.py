@@ -12,8 +12,8 @@ from probes import Countdown, OnHost
 
 import iape
 from iape import ensemble
+from iape.environment import MAX_LEVEL, Levels
 from iape.envs.batching import DeviceBatch
-from iape.envs.interface import MAX_LEVEL, Levels
 from iape.experiments.speed.counting import count_work
 from iape.training import collect
 from iape.training.drivers import DeviceDriver
@@ -176,7 +176,7 @@ def test_the_learner_sees_the_cutout_that_the_actor_saw():
         variables = plan.network.initial_variables(key)
         actor, steps = collect.start(plan, blank, np.arange(8), key), []
         for time in range(2):
-            outcome = iape.envs.interface.Outcome(
+            outcome = iape.environment.Outcome(
                 np.zeros(8), np.zeros(8, bool), np.zeros(8, bool), blank, actor.levels
             )
             seen, choice = (

@@ -12,13 +12,13 @@ from helpers import tiny
 from PIL import Image
 
 import iape
-from iape.envs.games import GAMES, bigfish, blind
-from iape.envs.games.engine import bodies, sprites
-from iape.envs.games.engine.camera import View
-from iape.envs.games.engine.dice import Dice
-from iape.envs.games.engine.images import Atlas
-from iape.envs.games.engine.sight import Seen, Sight, both_ways
 from iape.envs.registry import facts_of
+from iape.games import GAMES, bigfish, blind
+from iape.games.engine import bodies, sprites
+from iape.games.engine.camera import View
+from iape.games.engine.dice import Dice
+from iape.games.engine.images import Atlas
+from iape.games.engine.sight import Seen, Sight, both_ways
 from iape.observations import cutout
 from iape.runs.scoring import describe
 from iape.studies.cells import make_cells, notes_on_games

@@ -9,9 +9,9 @@ import pytest
 from helpers import build, one_device, run_python, tiny
 
 import iape
+from iape.environment import HostEnvironment, Levels
 from iape.envs.batching import DeviceBatch
 from iape.envs.host.procgen import TITLES
-from iape.envs.interface import HostEnvironment, Levels
 from iape.envs.player import DeviceAsHostBatch, DevicePlayer
 from iape.storage.files import read_csv
 

@@ -11,10 +11,10 @@ from gymnasium.utils.env_checker import check_env
 from playing import WIDTH, Compiled, recorded
 
 import iape
-from iape.envs.games.engine import grid, mersenne, views
-from iape.envs.games.engine.mersenne import first_outputs
-from iape.envs.games.miner import rows
-from iape.envs.interface import MAX_LEVEL
+from iape.environment import MAX_LEVEL
+from iape.games.engine import grid, mersenne, views
+from iape.games.engine.mersenne import first_outputs
+from iape.games.miner import rows
 
 NAMES = ["maze", "heist", "miner"]
 each_game = pytest.mark.parametrize("name", NAMES)

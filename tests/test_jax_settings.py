@@ -10,7 +10,7 @@ from helpers import assert_same_run, assert_trees_close, tiny
 from probes import Countdown
 
 import iape
-from iape.envs.games import GAMES
+from iape.games import GAMES
 from iape.jax_settings import uniforms
 
 

@@ -6,7 +6,7 @@ import functools
 import pytest
 from helpers import ROOT, run_python
 
-from iape.envs.games import GAMES
+from iape.games import GAMES
 
 SOURCE = ROOT / "src" / "iape"
 # A module may import its own layer and those that its layer lists. Single files are "maths".
@@ -16,7 +16,8 @@ ALLOWED = {
     "networks": {"maths", "parts"},
     "losses": {"maths", "parts", "networks"},
     "bonuses": {"maths", "parts", "networks"},
-    "envs": {"maths", "parts"},
+    "games": {"maths", "parts"},
+    "envs": {"maths", "parts", "games"},
     "analysis": {"maths", "envs"},
     "training": {"maths", "networks", "losses", "bonuses", "envs"},
     "config": {"maths", "parts", "networks", "losses", "bonuses", "envs"},
@@ -25,6 +26,7 @@ ALLOWED = {
     "reporting": {"maths", "parts", "losses", "envs", "analysis", "config", "storage"},
     "theory": {"maths", "networks", "envs", "analysis", "training", "reporting"},
 }
+ALLOWED = {name: own | ({"games"} if "envs" in own else set()) for name, own in ALLOWED.items()}
 ALLOWED["runs"] = set(ALLOWED) - {"theory"}
 ALLOWED["studies"] = set(ALLOWED)
 ALLOWED["agents"] = {"runs", *ALLOWED["runs"]}
@@ -64,9 +66,9 @@ def test_every_folder_is_a_layer():
 
 def test_nothing_but_the_table_reaches_into_a_games_folder():
     for game in GAMES:
-        outside = [path for path in FILES if SOURCE / "envs/games" / game not in path.parents]
-        users = [p for p in outside if any(f"envs.games.{game}." in name for name in imports(p))]
-        assert users == [SOURCE / "envs/games/__init__.py"]
+        outside = [path for path in FILES if SOURCE / "games" / game not in path.parents]
+        users = [p for p in outside if any(f"iape.games.{game}." in name for name in imports(p))]
+        assert users == [SOURCE / "games/__init__.py"]
 
 
 def test_the_report_loads_no_trainer():

@@ -16,9 +16,9 @@ from probes import Recall
 
 import iape
 from iape.config import cli
-from iape.envs.games import GAMES
 from iape.envs.registry import ENVIRONMENTS
 from iape.experiments import evaluate, train
+from iape.games import GAMES
 from iape.losses import Loss
 from iape.losses.registry import LOSS
 from iape.networks.registry import ENCODER

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 import iape
 from iape.analysis import measurements, statistics
-from iape.envs.games import GAMES
-from iape.envs.games.blind import blind_return
+from iape.games import GAMES
+from iape.games.blind import blind_return
 from iape.reporting import comparison, openai_ppo, tables
 from iape.reporting.groups import make_groups
 from iape.reporting.records import read_records

@@ -9,8 +9,8 @@ from helpers import assert_same_run, build, command, flags, tiny
 from probes import Countdown
 
 import iape
+from iape.environment import Levels
 from iape.envs.batching import DeviceBatch
-from iape.envs.interface import Levels
 from iape.envs.samplers import LevelReplay, Visits
 from iape.storage import logs
 

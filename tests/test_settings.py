@@ -12,8 +12,8 @@ from helpers import ROOT, build, command, one_device, tiny
 import iape
 from iape.config import cli
 from iape.config.fields import FIELDS, nested
-from iape.envs.games import GAMES
 from iape.experiments import evaluate, report, study, theory, train
+from iape.games import GAMES
 from iape.runs import memory
 from iape.runs.chunks import next_stop
 

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 import iape
-from iape.envs.games import GAMES
+from iape.games import GAMES
 
 # The mode, the level, and how many steps the blind policy takes first.
 SCENES = {"coinrun": ("hard", 4, 14), "maze": ("easy", 7, 0), "heist": ("hard", 5, 0)}

@@ -7,8 +7,8 @@ import numpy as np
 
 from iape.analysis import statistics
 from iape.analysis.measurements import normalised
-from iape.envs.games.blind import STORED_LEVELS
 from iape.envs.registry import blind_return_of, facts_of
+from iape.games.blind import STORED_LEVELS
 from iape.reporting import openai_ppo
 from iape.reporting.tables import markdown_rows
 from iape.reporting.words import game_name

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from iape.config.settings import Settings
-from iape.envs.interface import HostBatch
+from iape.environment import HostBatch
 from iape.experiments.peers.network import Network
 from iape.observations import ObservationSpec
 

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
 from iape.config.settings import Settings
-from iape.envs.interface import HostBatch
+from iape.environment import HostBatch
 from iape.experiments.peers.network import Encoder
 from iape.observations import ObservationSpec
 

@@ -13,9 +13,9 @@ from tqdm.contrib.concurrent import thread_map
 
 from iape import envs
 from iape.config.settings import Settings, make_settings
+from iape.environment import Levels
 from iape.envs.batching import DeviceBatch
-from iape.envs.games import GAMES
-from iape.envs.interface import Levels
+from iape.games import GAMES
 from iape.networks.network import exact_products
 from iape.runs import machine
 from iape.runs.build import make_loop

@@ -11,8 +11,8 @@ import numpy as np
 import psutil
 
 from iape.config.settings import Settings, make_settings
+from iape.environment import Environment, HostBatch
 from iape.envs.batching import DeviceBatch
-from iape.envs.interface import Environment, HostBatch
 from iape.envs.player import DeviceAsHostBatch
 from iape.experiments.speed.commands import SweepTimer
 from iape.runs import machine

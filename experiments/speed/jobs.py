@@ -8,9 +8,9 @@ from typing import Any
 import jax
 
 from iape.config.settings import make_settings
-from iape.envs.games import GAMES
 from iape.experiments.speed import agreement, cases, profile
 from iape.experiments.speed.turns import Job, Result, Work
+from iape.games import GAMES
 from iape.reporting import openai_ppo
 from iape.runs import machine, scoring
 from iape.runs.build import build

@@ -14,10 +14,10 @@ import numpy as np
 from jax.experimental import topologies
 
 from iape.config.settings import make_settings
-from iape.envs.games import GAMES
 from iape.errors import InputError
 from iape.experiments.speed import hlo
 from iape.experiments.speed.suites import PLAIN_PPO
+from iape.games import GAMES
 from iape.parts.traces import KEY
 from iape.runs.build import build
 from iape.storage.files import write_text

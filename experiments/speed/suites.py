@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from iape.envs.games import GAMES
-from iape.envs.games.engine.body_game import BodyGame
 from iape.experiments.speed.cases import COMMANDS, PEERS, Case
+from iape.games import GAMES
+from iape.games.engine.body_game import BodyGame
 
 PLAIN_TILES: dict[str, Any] = {"observation": "tiles", "env_options": {"actions": "all"}}
 GAME_SUITES = tuple(name for name in GAMES if name != "coinrun")  # Its own is `envs`.

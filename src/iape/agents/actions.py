@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from iape.envs.games.engine.game import NUM_ACTIONS
 from iape.errors import InputError
+from iape.games.engine.game import NUM_ACTIONS
 
 NEVER = -1e9  # A logit. Infinity would make an entropy NaN.
 Choices = tuple[int, ...]

@@ -14,10 +14,10 @@ from iape import ensemble
 from iape.agents.actions import as_choice, in_games_actions
 from iape.config.fields import KINDS
 from iape.config.settings import Settings
-from iape.envs.games.engine.game import NUM_ACTIONS
-from iape.envs.interface import check_action
+from iape.environment import check_action
 from iape.envs.registry import ENV, make_named
 from iape.errors import InputError
+from iape.games.engine.game import NUM_ACTIONS
 from iape.jax_settings import usual_jax, usual_key
 from iape.losses.registry import as_loss
 from iape.networks import Inputs, Network, Outputs

@@ -12,7 +12,7 @@ from PIL import Image
 
 from iape.agents.agent import Agent, open_run
 from iape.agents.revisit import stage_for
-from iape.envs.interface import check_level
+from iape.environment import check_level
 from iape.envs.player import player_of
 from iape.errors import InputError
 from iape.jax_settings import usual_jax

@@ -18,8 +18,8 @@ from iape.analysis.caveats import about_clipping
 from iape.config.fields import MAX_EVALUATED_EPISODES, read_value
 from iape.config.resolve import refuse_unused
 from iape.config.settings import Settings
+from iape.environment import MAX_LEVEL, Environment, HostEnvironment
 from iape.envs.check import trace_env
-from iape.envs.interface import MAX_LEVEL, Environment, HostEnvironment
 from iape.envs.registry import ENV
 from iape.errors import InputError, warn
 from iape.jax_settings import usual_jax

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from iape.analysis.health import about_collapse
-from iape.envs.games import GAMES
 from iape.envs.registry import facts_of
+from iape.games import GAMES
 
 MOST_CLIPPED = 0.8
 

@@ -8,12 +8,12 @@ from iape import ensemble
 from iape.bonuses.registry import BONUS
 from iape.config.declare import SINCE_FORMAT_1, Declaration, added, read_field, setting
 from iape.config.presets import BONUS_WEIGHT, METHODS, PRESETS
-from iape.envs.games import GAMES
-from iape.envs.interface import MAX_LEVEL
+from iape.environment import MAX_LEVEL
 from iape.envs.registry import ENV
 from iape.envs.samplers import SAMPLER
 from iape.envs.tabular import MAX_ARMS
 from iape.errors import choose
+from iape.games import GAMES
 from iape.losses.registry import LOSS, MAX_PASSES
 from iape.networks.heads import HEAD_INITS
 from iape.networks.memories import MEMORY

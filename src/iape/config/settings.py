@@ -9,10 +9,10 @@ from typing import Any
 from iape.config.fields import FIELDS, MAX_EVALUATED_EPISODES, Fields, defaults, read_setting
 from iape.config.presets import PRESETS, preset_values
 from iape.config.resolve import Values, refuse_unused, resolve
-from iape.envs.games import GAMES
-from iape.envs.interface import MAX_LEVEL, Levels
+from iape.environment import MAX_LEVEL, Levels
 from iape.envs.registry import facts_of
 from iape.errors import InputError
+from iape.games import GAMES
 from iape.parts.typed import MAX_INT32
 
 SPLIT_WORDS = {"train": "training", "validation": "validation", "test": "test"}

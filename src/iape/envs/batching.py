@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.interface import MAX_LEVEL, Environment, Levels, Outcome, check_actions, check_level
+from iape.environment import MAX_LEVEL, Environment, Levels, Outcome, check_actions, check_level
 from iape.envs.stock import Stock, scan_from_stock
 from iape.errors import InputError
 from iape.jax_settings import usual_jax, usual_key

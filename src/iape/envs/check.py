@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from iape.envs.interface import MAX_LEVEL, Environment, HostEnvironment, HostPlayer
+from iape.environment import MAX_LEVEL, Environment, HostEnvironment, HostPlayer
 from iape.envs.player import player_of
 from iape.errors import InputError
 from iape.observations import ObservationSpec

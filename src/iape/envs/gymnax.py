@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from iape.environment import Environment, check_action, check_level
 from iape.envs.host.gym import SCALED
-from iape.envs.interface import Environment, check_action, check_level
 from iape.errors import InputError, choose
 from iape.jax_settings import usual_jax
 from iape.observations import ObservationSpec

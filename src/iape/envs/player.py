@@ -5,8 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from iape.envs.batching import DeviceBatch
-from iape.envs.interface import (
+from iape.environment import (
     Environment,
     HostEnvironment,
     HostPlayer,
@@ -14,6 +13,7 @@ from iape.envs.interface import (
     Outcome,
     check_level,
 )
+from iape.envs.batching import DeviceBatch
 
 
 class DevicePlayer:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from iape.envs.interface import Environment
+from iape.environment import Environment
 
 
 def with_raw_keys(env: Environment) -> Environment:

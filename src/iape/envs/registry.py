@@ -6,14 +6,14 @@ from typing import Any
 
 import gymnasium
 
-from iape.envs.games import GAMES
-from iape.envs.games.blind import blind_return
+from iape.environment import AnyEnvironment, Facts
 from iape.envs.gymnax import Gymnax
 from iape.envs.host.gym import Gym
 from iape.envs.host.procgen import Procgen
-from iape.envs.interface import AnyEnvironment, Facts
 from iape.envs.tabular import Bandit
 from iape.errors import InputError, choose
+from iape.games import GAMES
+from iape.games.blind import blind_return
 from iape.parts.loading import FORMS, Kind, Part
 from iape.parts.options import Options, defaults_of
 from iape.parts.source import blamed, describe

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.interface import Environment, check_action, check_level
+from iape.environment import Environment, check_action, check_level
 from iape.errors import InputError
 from iape.jax_settings import uniforms, usual_jax
 from iape.observations import ObservationSpec

@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from iape.config.presets import METHODS
-from iape.envs.interface import Levels
+from iape.environment import Levels
 from iape.envs.registry import ENV, blind_return_of, facts_of
 from iape.errors import choose, warn
 from iape.parts.typed import flag

@@ -1,9 +1,9 @@
 """What a figure calls methods, games and actions."""
 
 from iape.config.settings import Settings
-from iape.envs.games import GAMES
-from iape.envs.games.engine.game import action_set
 from iape.envs.registry import facts_of
+from iape.games import GAMES
+from iape.games.engine.game import action_set
 from iape.reporting.groups import Group
 
 METHOD_NAMES = {

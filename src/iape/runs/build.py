@@ -13,9 +13,9 @@ from iape import ensemble
 from iape.bonuses.registry import make_bonus, trace_bonus
 from iape.config.fields import KINDS, flattened
 from iape.config.settings import Settings
+from iape.environment import Environment, HostEnvironment
 from iape.envs.batching import DeviceBatch
 from iape.envs.check import trace_env, truncates
-from iape.envs.interface import Environment, HostEnvironment
 from iape.envs.samplers import Sampler, Uniform, check_sampler
 from iape.errors import InputError
 from iape.jax_settings import usual_jax

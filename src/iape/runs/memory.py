@@ -11,8 +11,8 @@ import jax
 import numpy as np
 import psutil
 
+from iape.environment import Environment
 from iape.envs.batching import size_in_bytes
-from iape.envs.interface import Environment
 from iape.errors import InputError
 from iape.runs.build import Experiment
 from iape.runs.machine import local_device

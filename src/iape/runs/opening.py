@@ -9,8 +9,8 @@ import jax
 
 from iape import signals
 from iape.config.settings import Settings
+from iape.environment import HostEnvironment
 from iape.envs.check import PROBED_LEVELS, check_episodes, probe
-from iape.envs.interface import HostEnvironment
 from iape.errors import InputError, warn
 from iape.runs import folder, machine, scoring, warm_start
 from iape.runs.build import Experiment

@@ -7,8 +7,8 @@ from typing import Any
 from iape.config.fields import KINDS, read_value
 from iape.config.presets import PICTURE_ENCODERS
 from iape.config.settings import Settings
+from iape.environment import Environment, HostEnvironment
 from iape.envs.check import check_shapes
-from iape.envs.interface import Environment, HostEnvironment
 from iape.envs.raw_keys import with_raw_keys
 from iape.envs.registry import Entry, make_from
 from iape.errors import InputError, choose

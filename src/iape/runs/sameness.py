@@ -9,7 +9,7 @@ from typing import Any
 from iape import ensemble
 from iape.compat.hashes import is_format_1_loss, loss_sha256
 from iape.config.fields import KINDS, LEARNER_VERSION, ONLY_RECORDED, flattened
-from iape.envs.interface import HostEnvironment
+from iape.environment import HostEnvironment
 from iape.losses.fingerprint import are_alike, fingerprint
 from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.options import as_saved

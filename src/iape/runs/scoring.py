@@ -10,7 +10,7 @@ from iape.analysis.measurements import time_averaged_policies
 from iape.config.fields import VALIDATION_START
 from iape.config.settings import SPLIT_WORDS, Settings
 from iape.ensemble import Policy
-from iape.envs.interface import Environment, HostEnvironment, Levels
+from iape.environment import Environment, HostEnvironment, Levels
 from iape.envs.registry import blind_return_of, facts_of
 from iape.networks import Network
 from iape.parts.typed import decimals_for

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from iape.analysis.probe import PROBED
-from iape.envs.interface import Levels
+from iape.environment import Levels
 from iape.errors import InputError
 from iape.storage.files import read_csv, read_json, write_csv, write_json, writing
 

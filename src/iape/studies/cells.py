@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from iape.config.fields import FIELDS, KINDS, defaults, nested, read_setting
 from iape.config.presets import METHODS
 from iape.config.settings import Settings, make_settings
-from iape.envs.games import GAMES
 from iape.errors import InputError
+from iape.games import GAMES
 from iape.parts.options import literal, spelled
 from iape.parts.typed import flag, split_words
 from iape.storage.files import safe_name

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from iape.config.fields import KINDS
-from iape.envs.interface import Environment
+from iape.environment import Environment
 from iape.errors import InputError, warn
 from iape.runs import folder
 from iape.runs.build import Experiment, build

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from iape import ensemble
-from iape.envs.interface import Levels
+from iape.environment import Levels
 from iape.envs.tabular import POMDP
 from iape.networks import Inputs, Network
 from iape.theory.values import Policy, branches

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from iape.envs.interface import check_level
+from iape.environment import check_level
 from iape.envs.tabular import POMDP, Instances, Node
 from iape.errors import InputError
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from iape import ensemble
+from iape.environment import Outcome
 from iape.envs.batching import DeviceBatch, Running
-from iape.envs.interface import Outcome
 from iape.loops import Bundle
 from iape.losses import Metrics, Trajectory
 from iape.networks import Inputs

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.envs.interface import HostBatch, HostEnvironment, Levels
+from iape.environment import HostBatch, HostEnvironment, Levels
 from iape.losses import Metrics
 from iape.training import collect
 from iape.training.collect import Actor, Rollout, Step

@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array
 
 from iape import ensemble
+from iape.environment import Environment, HostEnvironment, HostPlayer
 from iape.envs.batching import select
-from iape.envs.interface import Environment, HostEnvironment, HostPlayer
 from iape.errors import RunError
 from iape.networks import Inputs, Network
 from iape.training import hosts, streams

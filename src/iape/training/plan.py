@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from iape import ensemble
 from iape.bonuses.interface import BONUS_NAME, BoundBonus
-from iape.envs.interface import Levels
+from iape.environment import Levels
 from iape.envs.samplers import Sampler
 from iape.losses.calling import BoundLoss
 from iape.networks import Network

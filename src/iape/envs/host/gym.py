@@ -12,8 +12,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import load_env_creator
 
+from iape.environment import HostEnvironment, HostPlayer, HostStep, Levels, Outcome
 from iape.envs.host.spaces import Reader
-from iape.envs.interface import HostEnvironment, HostPlayer, HostStep, Levels, Outcome
 from iape.errors import InputError, choose
 from iape.parts.options import Options, defaults_of, is_plain, read_option
 from iape.parts.source import blamed

@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from iape.envs.games import GAMES
-from iape.envs.games.engine.game import action_set
-from iape.envs.interface import Facts, HostEnvironment, HostStep, Levels, Outcome, check_level
+from iape.environment import Facts, HostEnvironment, HostStep, Levels, Outcome, check_level
 from iape.errors import InputError, choose
+from iape.games import GAMES
+from iape.games.engine.game import action_set
 from iape.observations import ObservationSpec
 
 TITLES = tuple(sorted(GAMES))

@@ -1,5 +1,0 @@
-"""Procgen's Jumper on the device, level for level."""
-
-from iape.envs.games.jumper.env import Jumper
-
-__all__ = ["Jumper"]

@@ -1,5 +1,0 @@
-"""Procgen's Miner on the device, level for level."""
-
-from iape.envs.games.miner.env import Miner
-
-__all__ = ["Miner"]

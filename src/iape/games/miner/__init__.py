@@ -1,0 +1,5 @@
+"""Procgen's Miner on the device, level for level."""
+
+from iape.games.miner.env import Miner
+
+__all__ = ["Miner"]
