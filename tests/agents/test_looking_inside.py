@@ -29,9 +29,11 @@ def test_a_recording_holds_the_evaluated_episodes_and_what_the_agent_computed(ru
     state, previous = agent.start(), None
     for row in range(8, 16):
         state, outputs = agent.step(state, steps["observations"][row], previous)
-        assert_trees_close(vars(outputs), {name: steps[name][row] for name in vars(outputs)}, 1e-5)
+        assert_trees_close(
+            outputs._asdict(), {name: steps[name][row] for name in outputs._asdict()}, 1e-5
+        )
         previous = steps["actions"][row]
-    assert [array.shape for array in vars(outputs).values()] == [(2, 4), (2,), (8,), (8,)]
+    assert [array.shape for array in outputs._asdict().values()] == [(2, 4), (2,), (8,), (8,)]
     for wrong, message in ((None, "needs the previous action"), (4, "out of range")):
         with pytest.raises(iape.InputError, match=message):
             agent.step(state, steps["observations"][0], wrong)
