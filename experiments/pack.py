@@ -15,9 +15,9 @@ from iape.games.engine.images import find_folder
 from iape.storage.files import local_path, replacing, writing
 
 # All are pure Python. Such a machine lacks the first six, and may have old ones of the rest.
-PACKED = ("tyro", "typeguard", "docstring-parser", "gymnasium", "farama-notifications")
-PACKED += ("tensorboardX", "flax", "optax", "chex", "orbax-checkpoint", "etils", "filelock")
-PACKED += ("typing-extensions", "cloudpickle")
+PACKED = ["tyro", "typeguard", "docstring-parser", "gymnasium", "farama-notifications"]
+PACKED += ["tensorboardX", "flax", "optax", "chex", "orbax-checkpoint", "etils", "filelock"]
+PACKED += ["typing-extensions", "cloudpickle"]
 NOT_SOURCE = (".*", "*.egg-info", "build", "dist", "checkpoints", "site-packages")
 
 
@@ -56,8 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         archive = shutil.make_archive(str(scratch / "pack"), "zip", site)
         with writing(out):
             out.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(out) as file:
-            file.write(Path(archive).read_bytes())
+        with replacing(out) as packed:
+            packed.write(Path(archive).read_bytes())
     print(f"Saved: {out}, {out.stat().st_size / 1e6:.0f} MB")
 
 

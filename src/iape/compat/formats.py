@@ -45,7 +45,7 @@ MIGRATIONS = {1: from_format_1, 2: from_format_2, 3: from_format_3}
 
 def migrated_arrays(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A checkpoint of any format, with the arrays that today's have."""
-    added = {}
+    added: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         # Formats 1 and 2 kept no range. With the widest, no entry counts as constant.
         if ".observation_scaling." in name and name.endswith(".mean"):

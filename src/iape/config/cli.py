@@ -220,7 +220,7 @@ def _in_groups(kind: Any, names: list[str], shown: dict[str, Any]) -> Any:
     made.insert(1, ("command", kind))
     for _, group in made[:1] + made[2:]:
         group.__doc__ = " "
-    fields = [(title, tyro.conf.OmitArgPrefixes[group]) for title, group in made]  # type: ignore[valid-type]
+    fields = [(title, tyro.conf.OmitArgPrefixes[group]) for title, group in made]  # type: ignore[misc, valid-type]
     return dataclasses.make_dataclass("Flags", fields)
 
 

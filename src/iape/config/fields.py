@@ -231,7 +231,16 @@ class Fields:
     sampler_options: dict[str, Any] = added({}, "As flags: --sampler.NAME VALUE.")
 
 
-COMMON = ("env", "mode", "observation", "method", "preset", "loss", "steps", "seed")
+COMMON: tuple[str, ...] = (
+    "env",
+    "mode",
+    "observation",
+    "method",
+    "preset",
+    "loss",
+    "steps",
+    "seed",
+)
 COMMON += ("train_levels", "validation_levels", "test_levels", "precision")
 # In --help, a group has the settings from its first to the next group's.
 FIRST_OF_GROUP = {

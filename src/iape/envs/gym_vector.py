@@ -120,7 +120,10 @@ class GameVectorEnv(VectorEnv):
             return self.render(*arguments, **keywords)
         if name == "np_random":
             return tuple(self._randoms)
-        own = {"action_space": self.single_action_space, "render_mode": self.render_mode}
+        own: dict[str, Any] = {
+            "action_space": self.single_action_space,
+            "render_mode": self.render_mode,
+        }
         own |= {"observation_space": self.single_observation_space}
         own |= {"metadata": METADATA, "spec": self.spec}
         if name not in own:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,9 +24,9 @@ SETTINGS = (
 @functools.cache
 def fingerprint(loss: Loss) -> list[float]:
     """Its values and its policies on fixed inputs, and its gradients along a fixed direction."""
-    random = np.random.RandomState(0)  # This generator's numbers never change.
+    random: Any = np.random.RandomState(0)  # This generator's numbers never change.
 
-    def normal(*shape: int) -> np.ndarray:
+    def normal(*shape: int) -> Any:
         return random.normal(size=shape).astype(np.float32)
 
     shapes = (STEPS, GAMES, HEADS, ACTIONS), (STEPS + 1, GAMES, HEADS)
