@@ -332,3 +332,8 @@ def test_the_standard_protocol_follows_the_mode(flags):
     for hard in (typed(f"--preset procgen {flags}"), dataclasses.replace(easy, mode="hard")):
         assert (hard.train_levels, hard.steps, hard.num_envs) == (500, 200_000_000, 256)
         assert hard.num_envs // hard.minibatch == easy.num_envs // easy.minibatch
+
+
+def test_v_traces_bound_follows_the_heads_unless_it_is_given():
+    bounds = [typed(line).vtrace_clip for line in ("", "--method base", "--vtrace-clip 1")]
+    assert bounds == [10, 1, 1]

@@ -189,7 +189,9 @@ class Fields:
     advantage_floor: float = added(
         0.0, "Normalising divides them by at least this, so that noise stays small.", least=0
     )
-    vtrace_clip: float = setting(1.0, "For vtrace: the upper bound on each ratio.", is_bound=True)
+    vtrace_clip: float = setting(
+        1.0, "For vtrace: the bound on each ratio; by default --heads.", is_bound=True
+    )
     gae_lambda: float = setting(0.95, "For ppo, leep and plr: GAE's lambda.", **_SHARE)
     ppo_clip: float = setting(
         0.2, "For ppo and leep: how far the ratio may move from 1.", is_bound=True

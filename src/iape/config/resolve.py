@@ -17,7 +17,7 @@ CURVE_POINTS = 10
 # What is recorded for an environment that does not have these settings.
 NOT_APPLICABLE = {"mode": "easy", "observation": "tiles", "look": True, "paint_vel_info": False}
 # Unless they are given, these are worked out from other settings.
-FOLLOWERS = frozenset({"n", "minibatch", "shuffle_steps", "muon_rate"})
+FOLLOWERS = frozenset({"n", "minibatch", "shuffle_steps", "muon_rate", "vtrace_clip"})
 Values = dict[str, Any]
 
 
@@ -94,6 +94,10 @@ def _following(values: Values, given: Values, preset: Values) -> Values:
         found["muon_rate"] = float(f"{preset['muon_rate'] * factor:.6g}")
     if values["learner_version"] > 1 and values["preset"] == "quick":
         found["shared_layer"] = "own_scale" in given  # Or that flag would do nothing.
+    if values["learner_version"] > 2:
+        # Under a consensus no ratio is larger. A tighter bound cuts the traces of a head that
+        # differs, so it learns from its own critic's noise, and comes to differ more.
+        found["vtrace_clip"] = float(values["heads"])
     if "minibatch" in given:
         found["num_envs"] = -(-games // minibatch) * minibatch
     else:
