@@ -4,6 +4,7 @@ python -m iape.experiments.train --preset procgen --env maze --loss examples/daa
 
 The policy's network predicts the advantage of the action taken, in place of the value. The paper's
 critic is a second IMPALA network with a clipped error. This one is smaller, and is not clipped.
+It learns from every rollout, where the authors train theirs on every 32nd in some games.
 """
 
 import dataclasses

@@ -64,7 +64,8 @@ def test_a_scaled_observation_is_never_cast_and_has_a_gradient(run):
         return agent.step(agent.start(), observation, **how)[1].values.sum()
 
     found, gradient = jax.value_and_grad(value)(jnp.asarray(seen / 255), scaled=True)
-    assert found == pytest.approx(value(seen), abs=1e-5) == value(seen.astype(int))
+    assert float(found) == pytest.approx(float(value(seen)), abs=1e-5)
+    assert value(seen.astype(int)) == value(seen)
     assert np.abs(gradient).max() > 1e-3
 
 
