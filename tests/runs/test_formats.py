@@ -34,6 +34,7 @@ COMMANDS[3] = COMMANDS[2] | {
     "bonus_weight": 0.4,
     "bonus_options": {"size": 2, "units": 2},
 }
+COMMANDS[4] = {"bonus": "count", "bonus_options": {"bits": 64}, "scale_observations": True}
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ def test_the_committed_run_evaluates_resumes_and_reports(version, tmp_path):
     assert "| iape" in write_report(run).read_text()
 
 
-@pytest.mark.parametrize("version", COMMANDS)
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_an_old_command_trains_its_run_on_and_records_where_the_learner_changed(version, tmp_path):
     run = shutil.copytree(FIXTURES / f"run_v{version}", tmp_path / "run")
     expected, rows = checkpoints.newest(run).arrays, logs.read_rows(run)

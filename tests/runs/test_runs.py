@@ -470,7 +470,7 @@ def test_a_recording_that_cannot_be_written_leaves_the_earlier_one(run, monkeypa
 
 
 def test_a_limit_on_file_size_is_not_taken_for_damage(run, monkeypatch, capsys):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise OSError(errno.EFBIG, "File too large")
 
     monkeypatch.setattr(Path, "mkdir", refuse)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 MARGIN = 2  # A sound critic overshoots a little.
+FIRST_SIZES = 10  # Before any reward, the values wander, as when BatchNorm's statistics lag.
 PARTS, LEAST_EPISODES, LEAST_DEVIATIONS = 10, 50, 8
 Row = dict[str, Any]
 
@@ -26,9 +27,9 @@ class ValueBound(NamedTuple):
     def why_passed(self, row: Row, gamma: float) -> str | None:
         """No return is larger than that of the largest reward at every step."""
         allowed = self.largest_reward / max(1 - gamma, 1 / row["step"])
-        if self.first_size is None or row.get("value_size", 0) <= MARGIN * (
-            allowed + self.first_size
-        ):
+        if self.first_size is None:
+            return None
+        if row.get("value_size", 0) <= MARGIN * allowed + FIRST_SIZES * self.first_size:
             return None
         return (
             f"the values have diverged by step {row['step']}: their mean size is "

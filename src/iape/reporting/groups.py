@@ -128,10 +128,8 @@ def _with_fingerprints(records: list[Record]) -> list[Record]:
     versions: dict[Any, list[list[float]]] = defaultdict(list)
 
     def version(config: Config) -> tuple[Any, list[float]]:
-        key, own = (
-            (config["loss"], config["loss_fingerprint"]["learner"]),
-            config["loss_fingerprint"]["numbers"],
-        )
+        key = config["loss"], config["loss_fingerprint"]["learner"]
+        own = config["loss_fingerprint"]["numbers"]
         if not any(are_alike(known, own) for known in versions[key]):
             versions[key].append(own)
         return key, next(known for known in versions[key] if are_alike(known, own))
