@@ -12,8 +12,8 @@ from iape.config import cli
 from iape.errors import InputError, RunError, choose
 from iape.experiments.speed.jobs import make_jobs
 from iape.experiments.speed.turns import Result, Turns
+from iape.hardware.limits import cpu_quota, host_bytes
 from iape.parts.typed import read_count
-from iape.runs.memory import cpu_quota, host_bytes
 from iape.storage.files import local_path, read_json, write_json
 
 BYTES_A_JOB, SECONDS_TO_LEAVE = 4e9, 10

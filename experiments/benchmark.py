@@ -18,8 +18,8 @@ from iape.config.fields import read_setting
 from iape.errors import InputError, choose
 from iape.experiments.speed import agreement, cases, kernels
 from iape.experiments.speed.suites import GAME_SUITES, Median, Ratio, Suite, make_suites
+from iape.hardware import machine
 from iape.parts.typed import read_count
-from iape.runs import machine
 from iape.storage.files import local_path, write_json
 
 Results = dict[str, dict[str, Any]]

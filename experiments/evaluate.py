@@ -7,13 +7,14 @@ from typing import Any
 
 import tyro
 
-from iape.agents.film import save_gif
-from iape.agents.revisit import evaluate
 from iape.config import cli
 from iape.config.fields import nested
 from iape.errors import InputError
+from iape.evaluation import scoring
+from iape.evaluation.film import save_gif
+from iape.evaluation.revisit import evaluate
+from iape.hardware import machine
 from iape.parts.typed import read_integer, split_words
-from iape.runs import machine, scoring
 
 
 @dataclass(frozen=True)

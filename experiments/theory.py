@@ -11,10 +11,10 @@ from iape.config import cli
 from iape.config.fields import read_value
 from iape.envs.tabular import POMDP, Instances, bandit
 from iape.errors import InputError, RunError
+from iape.hardware import machine
 from iape.parts.typed import flag, read_count, read_number
 from iape.reporting import tables
 from iape.reporting.figures import save
-from iape.runs import machine
 from iape.storage.files import local_path, read_json, write_csv
 from iape.studies.bandit import run_bandit_study
 from iape.theory import checks, figures, unroll

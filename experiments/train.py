@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from iape.config import cli
 from iape.config.fields import nested
 from iape.config.settings import make_settings
+from iape.evaluation import scoring
+from iape.hardware import machine
 from iape.parts.typed import flag, read_count
-from iape.runs import machine, scoring
 from iape.runs.train import train
 
 

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import iape
+from iape.config.parts import load_parts
+from iape.hardware.sharding import Layout
 from iape.runs import build as builder
-from iape.runs.parts import load_parts
 from iape.storage import checkpoints, logs
 from iape.storage.files import read_json, write_json
 from iape.training import collect, learn
-from iape.training.sharding import Layout
 from iape.training.step import learn_from
 
 ROOT = Path(__file__).parent.parent

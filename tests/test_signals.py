@@ -9,7 +9,7 @@ from helpers import tiny
 import iape
 from iape import signals
 from iape.config import cli
-from iape.runs import machine
+from iape.hardware import machine
 from iape.storage import checkpoints, logs
 from iape.studies.hardware import Slot
 from iape.studies.workers import run_side_by_side

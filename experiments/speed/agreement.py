@@ -16,8 +16,8 @@ from iape.config.settings import Settings, make_settings
 from iape.environment import Levels
 from iape.envs.batching import DeviceBatch
 from iape.games import GAMES
+from iape.hardware import machine
 from iape.networks.network import exact_products
-from iape.runs import machine
 from iape.runs.build import make_loop
 from iape.training import collect
 from iape.training.learn import LearnerState, objective

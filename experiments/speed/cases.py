@@ -10,14 +10,14 @@ import jax
 import numpy as np
 import psutil
 
+from iape.config.parts import make_env
 from iape.config.settings import Settings, make_settings
 from iape.environment import Environment, HostBatch
 from iape.envs.batching import DeviceBatch
 from iape.envs.player import DeviceAsHostBatch
 from iape.experiments.speed.commands import SweepTimer
-from iape.runs import machine
+from iape.hardware import machine
 from iape.runs.build import build
-from iape.runs.parts import make_env
 
 COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
 PEERS = ("plain_torch", "recurrent_ppo")

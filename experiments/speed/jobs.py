@@ -8,11 +8,12 @@ from typing import Any
 import jax
 
 from iape.config.settings import make_settings
+from iape.evaluation import scoring
 from iape.experiments.speed import agreement, cases, profile
 from iape.experiments.speed.turns import Job, Result, Work
 from iape.games import GAMES
+from iape.hardware import machine
 from iape.reporting import openai_ppo
-from iape.runs import machine, scoring
 from iape.runs.build import build
 from iape.runs.programs import Programs
 from iape.runs.sameness import make_config

@@ -9,9 +9,9 @@ from iape.errors import InputError, RunError
 if TYPE_CHECKING:
     from iape import losses
     from iape.agents.agent import Agent, load_agent
-    from iape.agents.film import save_gif
-    from iape.agents.revisit import evaluate, record
     from iape.config.settings import Settings, make_settings
+    from iape.evaluation.film import save_gif
+    from iape.evaluation.revisit import evaluate, record
     from iape.runs.build import make_loop
     from iape.runs.train import train
 
@@ -37,9 +37,9 @@ __all__ = [
 _MODULES = {
     "Agent": "agents.agent",
     "load_agent": "agents.agent",
-    "evaluate": "agents.revisit",
-    "record": "agents.revisit",
-    "save_gif": "agents.film",
+    "evaluate": "evaluation.revisit",
+    "record": "evaluation.revisit",
+    "save_gif": "evaluation.film",
     "make_loop": "runs.build",
     "make_settings": "config.settings",
     "Settings": "config.settings",

@@ -86,7 +86,7 @@ def test_the_papers_network_and_minibatch_fit_in_6_gb(procgen):
     script = """
 import resource, sys, jax, iape
 from iape.runs.build import build
-from iape.training.sharding import Layout
+from iape.hardware.sharding import Layout
 settings = iape.make_settings(env="procgen:coinrun", preset="paper", num_envs=8)
 assert (settings.minibatch, settings.rollout) == (8, 256)
 driver = build(settings, {}).driver(Layout(jax.devices()[:1]))

@@ -13,6 +13,7 @@ from PIL import Image
 
 import iape
 from iape.envs.registry import facts_of
+from iape.evaluation.scoring import describe
 from iape.games import GAMES, bigfish, blind
 from iape.games.engine import bodies, sprites
 from iape.games.engine.camera import View
@@ -20,7 +21,6 @@ from iape.games.engine.dice import Dice
 from iape.games.engine.images import Atlas
 from iape.games.engine.sight import Seen, Sight, both_ways
 from iape.observations import cutout
-from iape.runs.scoring import describe
 from iape.studies.cells import make_cells, notes_on_games
 
 SIGHT, VIEW = Sight(both_ways(1, 3), both_ways(1, 3)), View(10.0, 10.0, 8)

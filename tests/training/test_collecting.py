@@ -14,10 +14,10 @@ import iape
 from iape import ensemble
 from iape.environment import MAX_LEVEL, Levels
 from iape.envs.batching import DeviceBatch
+from iape.evaluation.episodes import Evaluator, jobs_for
 from iape.experiments.speed.counting import count_work
 from iape.training import collect
 from iape.training.drivers import DeviceDriver
-from iape.training.episodes import Evaluator, jobs_for
 from iape.training.minibatches import minibatch_order, step_order, take_minibatch, take_steps
 from iape.training.optimizers import make_optimizer
 from iape.training.plan import loss_at

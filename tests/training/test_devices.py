@@ -12,7 +12,7 @@ import pytest
 from helpers import assert_trees_close, build, command, flags, one_device, run_python, tiny
 
 import iape
-from iape.runs import machine
+from iape.hardware import machine
 from iape.storage import checkpoints, logs
 
 
@@ -48,7 +48,7 @@ def test_four_devices_make_the_same_update_through_the_convolutions():
     script = """
 import jax, numpy as np, iape
 from iape.networks.encoders import ResidualBlock
-from iape.training.sharding import Layout
+from iape.hardware.sharding import Layout
 block, maps = ResidualBlock(True), np.random.default_rng(0).normal(size=(8, 6, 6, 3)).astype("f")
 variables = jax.jit(block.init, static_argnums=2)(jax.random.PRNGKey(0), maps, False)
 def total(variables, maps):

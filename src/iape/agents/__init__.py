@@ -1,1 +1,1 @@
-"""A trained agent: load it, evaluate it again, record it and film it."""
+"""A trained agent, which loads without the trainer."""

@@ -13,6 +13,7 @@ from jax import Array
 from iape import ensemble
 from iape.agents.actions import as_choice, in_games_actions
 from iape.config.fields import KINDS
+from iape.config.parts import make_network
 from iape.config.settings import Settings
 from iape.environment import check_action
 from iape.envs.registry import ENV, make_named
@@ -25,7 +26,7 @@ from iape.networks.network import CRITIC
 from iape.networks.registry import AbsentCritic
 from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.traces import has_changed
-from iape.runs.build import make_network, trace_agent
+from iape.runs.build import trace_agent
 from iape.runs.folder import newest_checkpoint
 from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints

@@ -6,7 +6,6 @@ from typing import Any
 
 from iape import ensemble
 from iape.bonuses.registry import BONUS
-from iape.config.declare import SINCE_FORMAT_1, Declaration, added, read_field, setting
 from iape.config.presets import BONUS_WEIGHT, METHODS, PRESETS
 from iape.environment import MAX_LEVEL
 from iape.envs.registry import ENV
@@ -19,6 +18,7 @@ from iape.networks.heads import HEAD_INITS
 from iape.networks.memories import MEMORY
 from iape.networks.network import NORMS
 from iape.networks.registry import ENCODER
+from iape.parts.declare import SINCE_FORMAT_1, Declaration, added, read_field, setting
 
 KINDS = {kind.name: kind for kind in (ENV, ENCODER, MEMORY, LOSS, BONUS, SAMPLER)}
 MAX_STEPS, MAX_WIDTH = 10**15, 10**6

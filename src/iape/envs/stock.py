@@ -1,14 +1,11 @@
 """How an accelerator gets start states that are not kept, with few waits for the host."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-
-if TYPE_CHECKING:
-    from iape.envs.batching import BatchState, DeviceBatch, Running
 
 
 class Stock(NamedTuple):
@@ -21,7 +18,7 @@ class Stock(NamedTuple):
 
 
 def scan_from_stock(
-    batch: "DeviceBatch", body: Any, carry: Any, running: "Running", times: Array, chances: Any
+    batch: Any, body: Any, carry: Any, running: Any, times: Array, chances: Any
 ) -> Any:
     """Asking at each step whether a level is needed would wait for the host each time.
 
@@ -55,7 +52,7 @@ def scan_from_stock(
     return (carry, after._replace(stock=running.stock and stock)), results
 
 
-def _topped_up(batch: "DeviceBatch", stock: Stock, games: "BatchState", chances: Any) -> Stock:
+def _topped_up(batch: Any, stock: Stock, games: Any, chances: Any) -> Stock:
     """Every game with room gets one more at a time, which takes no longer than for one."""
     length = stock.levels.shape[1]
 

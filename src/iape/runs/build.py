@@ -7,33 +7,31 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from iape import ensemble
 from iape.bonuses.registry import make_bonus, trace_bonus
 from iape.config.fields import KINDS, flattened
+from iape.config.parts import Parts, encoder_name, load_parts, make_env, make_network, part_of
 from iape.config.settings import Settings
 from iape.environment import Environment, HostEnvironment
 from iape.envs.batching import DeviceBatch
 from iape.envs.check import trace_env, truncates
 from iape.envs.samplers import Sampler, Uniform, check_sampler
 from iape.errors import InputError
+from iape.hardware.sharding import Layout
 from iape.jax_settings import usual_jax
 from iape.losses import Loss, LossSettings
 from iape.losses.registry import as_loss, make_loss, trace_loss
 from iape.networks import Network
-from iape.networks.memories import make_cell
-from iape.networks.registry import checked_critic, make_encoder, trace_network
+from iape.networks.registry import checked_critic, trace_network
 from iape.observations import ObservationSpec, with_picture
 from iape.parts.loading import Part
 from iape.parts.options import as_saved
 from iape.parts.source import blamed
 from iape.parts.traces import KEY, Trace
-from iape.runs.parts import Parts, encoder_name, load_parts, make_env, part_of
 from iape.training.drivers import DeviceDriver, Driver, HostDriver
 from iape.training.learn import first_state
 from iape.training.plan import Plan, Rates, rates_of
-from iape.training.sharding import Layout
 from iape.training.step import Loop
 
 NETWORK_SETTINGS = (
@@ -165,42 +163,6 @@ def _filled(kind: Any, settings: Settings, **own: Any) -> Any:
     """A dataclass whose other fields are the settings of the same names."""
     names = (field.name for field in dataclasses.fields(kind) if field.name not in own)
     return kind(**own, **{name: getattr(settings, name) for name in names})
-
-
-def make_network(
-    settings: Settings, chosen: Parts, spec: ObservationSpec, num_actions: int
-) -> Network:
-    encoder, memory = chosen["encoder"], chosen["memory"]
-    if getattr(encoder.found, "needs_picture", False) and spec.picture is None:
-        raise InputError(
-            f"{encoder.label} needs pictures, and --env {settings.env} shows "
-            f"arrays of shape {list(spec.shape)}: use --encoder dense"
-        )
-    dtype = jnp.bfloat16 if settings.precision == "bf16" else jnp.float32
-    sizes = {"units": settings.encoder_units, "layers": settings.encoder_layers}
-    sizes["width"] = settings.encoder_width
-    if settings.encoder_width > 1 and not getattr(encoder.found, "needs_picture", False):
-        raise InputError(
-            f"--encoder-width is for the built-in encoders of pictures, and not for {encoder.label}"
-        )
-    options = encoder.options(settings.encoder_options)
-    made, width = make_encoder(encoder, options, spec, **sizes, norm=settings.norm, dtype=dtype)
-    options = memory.options(settings.memory_options)
-    return Network(
-        spec,
-        int(num_actions),
-        made,
-        cell=make_cell(memory, options, settings.memory_units, width + num_actions, dtype),
-        heads=settings.heads,
-        memory_units=None if settings.memory == "none" else settings.memory_units,
-        norm=settings.norm,
-        own_scale=settings.own_scale if settings.shared_layer and settings.heads > 1 else None,
-        equal_heads=settings.equal_heads and not settings.shared_layer and settings.heads > 1,
-        head_init=settings.head_init,
-        skip=settings.skip,
-        scale_observations=settings.scale_observations,
-        dtype=dtype,
-    )
 
 
 def _check_fit(settings: Settings, env: Any, spec: ObservationSpec, hooks: Loss) -> None:

@@ -16,12 +16,12 @@ from iape import signals
 from iape.analysis.health import ValueBound
 from iape.config.settings import Settings
 from iape.errors import Interrupted, RunError, warn
-from iape.runs import scoring
+from iape.evaluation import scoring
+from iape.evaluation.episodes import Evaluator
+from iape.hardware import hosts
 from iape.runs.progress import Bar
 from iape.storage import checkpoints, logs, results
-from iape.training import hosts
 from iape.training.drivers import Driver
-from iape.training.episodes import Evaluator
 from iape.training.plan import Rates
 from iape.training.step import TrainState
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from iape.config.fields import KINDS, ONLY_RECORDED, OPTIONS
+from iape.config.parts import Parts
 from iape.config.settings import Settings
 from iape.errors import InputError, warn
 from iape.runs.build import Experiment, build
-from iape.runs.parts import Parts
 from iape.runs.sameness import differences
 from iape.storage import checkpoints, results
 from iape.storage.files import safe_name

@@ -8,22 +8,24 @@ from typing import Any, NamedTuple
 import jax
 
 from iape import signals
+from iape.config.parts import load_parts
 from iape.config.settings import Settings
 from iape.environment import HostEnvironment
 from iape.envs.check import PROBED_LEVELS, check_episodes, probe
 from iape.errors import InputError, warn
-from iape.runs import folder, machine, scoring, warm_start
+from iape.evaluation import scoring
+from iape.hardware import hosts, machine
+from iape.hardware.limits import Room
+from iape.runs import folder, warm_start
 from iape.runs.build import Experiment
 from iape.runs.chunks import Callback, Chunks
-from iape.runs.memory import Room, check_memory
-from iape.runs.parts import load_parts
+from iape.runs.memory import check_memory
 from iape.runs.programs import Programs
 from iape.runs.sameness import make_config
 from iape.storage import checkpoints, logs
 from iape.storage.files import local_path
 from iape.storage.format import Config, extended, learner_since, settings_of, write_config
 from iape.storage.locks import FolderInUse, locked
-from iape.training import hosts
 from iape.training.step import TrainState
 
 

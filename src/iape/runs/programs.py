@@ -6,12 +6,12 @@ from typing import NamedTuple
 import jax
 
 from iape.envs.batching import size_in_bytes
-from iape.runs import scoring
+from iape.evaluation import scoring
+from iape.evaluation.episodes import Evaluator
+from iape.hardware.sharding import Layout
 from iape.runs.build import Experiment
 from iape.storage.format import Config
 from iape.training.drivers import Driver
-from iape.training.episodes import Evaluator
-from iape.training.sharding import Layout
 
 MOST_KEPT, MOST_KEPT_BYTES = 16, 256e6
 SHAPING = ("identities", "loss_sha256", "observation_spec", "env_version", "format_1_repeats")

@@ -9,9 +9,11 @@ from iape.analysis.caveats import about_training
 from iape.config.fields import ONLY_RECORDED
 from iape.config.settings import Settings
 from iape.envs.registry import blind_return_of
+from iape.evaluation import scoring
+from iape.hardware import hosts
 from iape.jax_settings import usual_jax
 from iape.reporting.figures import draw_run_curve
-from iape.runs import folder, scoring
+from iape.runs import folder
 from iape.runs.chunks import Callback, Chunks, train_in_chunks
 from iape.runs.opening import Opened, open_for_training
 from iape.runs.programs import Programs
@@ -19,7 +21,6 @@ from iape.runs.progress import Bar
 from iape.storage import checkpoints, logs, results
 from iape.storage.files import read_json, writing
 from iape.storage.format import CONFIG, Config, settings_of, write_config
-from iape.training import hosts
 from iape.training.step import TrainState
 
 CURVE = "curve.png"

@@ -8,13 +8,13 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from iape.bonuses.interface import BONUS_NAME
 from iape.config.fields import ONLY_RECORDED
+from iape.config.parts import part_of
 from iape.errors import InputError, warn
 from iape.losses.calling import WEIGHTS
 from iape.networks.network import CRITIC
 from iape.parts.typed import flag
 from iape.runs.build import NETWORK_SETTINGS, Experiment
 from iape.runs.folder import newest_checkpoint
-from iape.runs.parts import part_of
 from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints
 from iape.storage.files import local_path

@@ -22,9 +22,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 from flax.traverse_util import unflatten_dict
 
-from iape.compat.formats import migrated_arrays
 from iape.errors import InputError, RunError, warn
 from iape.storage.files import writing
+from iape.storage.migrations import migrated_arrays
 
 DIGEST = "sha256"
 STEP = "0|[1-9][0-9]*"  # Any other name among the checkpoints is a user's.

@@ -4,12 +4,12 @@ import copy
 from pathlib import Path
 from typing import Any
 
-from iape.compat.formats import MIGRATIONS
 from iape.config.fields import FIELDS, LEARNER_VERSION, OLDER, read_value
 from iape.config.settings import Settings
 from iape.errors import InputError
 from iape.observations import ObservationSpec
 from iape.storage.files import read_json, write_json
+from iape.storage.migrations import MIGRATIONS
 
 FORMAT_VERSION = 4
 CONFIG, SPARE_CONFIG = "config.json", ".config.spare"

@@ -9,9 +9,9 @@ import psutil
 
 from iape.config.settings import Settings
 from iape.errors import InputError
-from iape.runs import machine
-from iape.runs.memory import Room, cpu_quota
-from iape.training.sharding import Layout
+from iape.hardware import machine
+from iape.hardware.limits import Room, cpu_quota
+from iape.hardware.sharding import Layout
 
 
 class Slot(NamedTuple):

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from iape.config.fields import KINDS
+from iape.config.parts import load_parts
 from iape.environment import Environment
 from iape.errors import InputError, warn
 from iape.runs import folder
 from iape.runs.build import Experiment, build
 from iape.runs.memory import check_memory, check_side_by_side, is_small
-from iape.runs.parts import load_parts
 from iape.runs.sameness import differences
 from iape.storage import manifest
 from iape.storage.format import CONFIG, Config, spec_of

@@ -17,8 +17,9 @@ from typing import Any, BinaryIO
 
 from iape.config import cli
 from iape.errors import InputError, Interrupted, RunError, warn
+from iape.evaluation import scoring
+from iape.hardware import machine
 from iape.jax_settings import usual_jax
-from iape.runs import machine, scoring
 from iape.runs.opening import Opened, open_for_training
 from iape.runs.programs import Programs
 from iape.runs.train import finish_run, train_together

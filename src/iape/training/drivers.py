@@ -14,12 +14,12 @@ import numpy as np
 from jax import Array
 
 from iape.environment import HostBatch, HostEnvironment, Levels
+from iape.hardware.hosts import together
+from iape.hardware.sharding import Layout
 from iape.losses import Metrics
 from iape.training import collect
 from iape.training.collect import Actor, Rollout, Step
-from iape.training.hosts import together
 from iape.training.plan import Plan, Rates
-from iape.training.sharding import Layout
 from iape.training.step import Loop, Progress, TrainState, first_progress, learn_from, level_chances
 
 

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from iape import ensemble, scaling
+from iape import ensemble, scaling, streams
 from iape.bonuses.interface import BONUS_NAME
 from iape.loops import Bundle
 from iape.losses import Metrics, Trajectory
 from iape.networks.modules import apply_part
 from iape.networks.network import CRITIC, encode, exact_products
-from iape.training import minibatches, streams
+from iape.training import minibatches
 from iape.training.collect import Rollout, Step
 from iape.training.minibatches import Minibatch
 from iape.training.optimizers import decays, make_optimizer

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from iape import ensemble, returns
+from iape import ensemble, returns, streams
 from iape.envs.batching import DeviceBatch
 from iape.envs.samplers import Visits
 from iape.jax_settings import usual_jax, usual_key
 from iape.losses import Metrics, per_sequence
-from iape.training import collect, learn, rewards, streams
+from iape.training import collect, learn, rewards
 from iape.training.collect import Rollout
 from iape.training.plan import Plan, Rates
 

@@ -11,31 +11,31 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from iape.agents import recording
 from iape.agents.actions import in_games_actions
 from iape.agents.agent import Agent, not_named, open_run
 from iape.analysis.caveats import about_clipping
 from iape.config.fields import MAX_EVALUATED_EPISODES, read_value
+from iape.config.parts import make_env
 from iape.config.resolve import refuse_unused
 from iape.config.settings import Settings
 from iape.environment import MAX_LEVEL, Environment, HostEnvironment
 from iape.envs.check import trace_env
 from iape.envs.registry import ENV
 from iape.errors import InputError, warn
+from iape.evaluation import recording, scoring
+from iape.evaluation.episodes import Evaluator, Jobs, Watch, jobs_for
+from iape.hardware import machine
+from iape.hardware.limits import check_evaluation
+from iape.hardware.sharding import Layout
 from iape.jax_settings import usual_jax
 from iape.parts.options import spelled
 from iape.parts.traces import has_changed
 from iape.parts.typed import read_count
-from iape.runs import machine, scoring
-from iape.runs.memory import check_evaluation
-from iape.runs.parts import make_env
 from iape.runs.sameness import is_same_part
 from iape.storage import logs, results
 from iape.storage.files import local_path, replacing, safe_name, writing
 from iape.storage.format import CONFIG, Config
 from iape.storage.locks import locked
-from iape.training.episodes import Evaluator, Jobs, Watch, jobs_for
-from iape.training.sharding import Layout
 
 MAX_NAME = 100
 

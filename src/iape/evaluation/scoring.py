@@ -12,11 +12,11 @@ from iape.config.settings import SPLIT_WORDS, Settings
 from iape.ensemble import Policy
 from iape.environment import Environment, HostEnvironment, Levels
 from iape.envs.registry import blind_return_of, facts_of
+from iape.evaluation.episodes import Episodes, Evaluator, Jobs, jobs_for
 from iape.networks import Network
 from iape.parts.typed import decimals_for
 from iape.storage.format import Config
 from iape.storage.results import EPISODES, HEADS, POLICIES, Rows
-from iape.training.episodes import Episodes, Evaluator, Jobs, jobs_for
 
 CPU_WIDTH, ACCELERATOR_WIDTH = 32, 512
 Splits = Mapping[str, np.ndarray]  # The levels to play.

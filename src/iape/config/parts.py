@@ -1,8 +1,10 @@
-"""The parts that a run names, loaded once."""
+"""The parts that a run names, loaded once, and the environment and the network that they make."""
 
 import dataclasses
 from pathlib import Path
 from typing import Any
+
+import jax.numpy as jnp
 
 from iape.config.fields import KINDS, read_value
 from iape.config.presets import PICTURE_ENCODERS
@@ -12,14 +14,15 @@ from iape.envs.check import check_shapes
 from iape.envs.raw_keys import with_raw_keys
 from iape.envs.registry import Entry, make_from
 from iape.errors import InputError, choose
+from iape.networks import Network
+from iape.networks.memories import make_cell
+from iape.networks.registry import make_encoder
 from iape.observations import ObservationSpec
 from iape.parts.loading import Part
 from iape.parts.options import Options, as_saved, defaults_of
 from iape.parts.typed import flag
 
-Parts = dict[
-    str, Part
-]  # The user's own, by kind. Built-in ones are looked up when they are needed.
+Parts = dict[str, Part]  # The user's own, by kind.
 
 
 def load_parts(settings: Settings, **objects: Any) -> tuple[Settings, Parts]:
@@ -71,3 +74,39 @@ def encoder_name(settings: Settings, spec: ObservationSpec, on_host: bool) -> st
     # A game's tiles are a picture too, but a dense layer reads them better.
     is_picture = spec.picture is not None and (len(spec.shape) > 1 or on_host)
     return PICTURE_ENCODERS[settings.preset] if is_picture else "dense"
+
+
+def make_network(
+    settings: Settings, chosen: Parts, spec: ObservationSpec, num_actions: int
+) -> Network:
+    encoder, memory = chosen["encoder"], chosen["memory"]
+    if getattr(encoder.found, "needs_picture", False) and spec.picture is None:
+        raise InputError(
+            f"{encoder.label} needs pictures, and --env {settings.env} shows "
+            f"arrays of shape {list(spec.shape)}: use --encoder dense"
+        )
+    dtype = jnp.bfloat16 if settings.precision == "bf16" else jnp.float32
+    sizes = {"units": settings.encoder_units, "layers": settings.encoder_layers}
+    sizes["width"] = settings.encoder_width
+    if settings.encoder_width > 1 and not getattr(encoder.found, "needs_picture", False):
+        raise InputError(
+            f"--encoder-width is for the built-in encoders of pictures, and not for {encoder.label}"
+        )
+    options = encoder.options(settings.encoder_options)
+    made, width = make_encoder(encoder, options, spec, **sizes, norm=settings.norm, dtype=dtype)
+    options = memory.options(settings.memory_options)
+    return Network(
+        spec,
+        int(num_actions),
+        made,
+        cell=make_cell(memory, options, settings.memory_units, width + num_actions, dtype),
+        heads=settings.heads,
+        memory_units=None if settings.memory == "none" else settings.memory_units,
+        norm=settings.norm,
+        own_scale=settings.own_scale if settings.shared_layer and settings.heads > 1 else None,
+        equal_heads=settings.equal_heads and not settings.shared_layer and settings.heads > 1,
+        head_init=settings.head_init,
+        skip=settings.skip,
+        scale_observations=settings.scale_observations,
+        dtype=dtype,
+    )

@@ -10,8 +10,8 @@ from iape.analysis import probe
 from iape.config.settings import Settings
 from iape.envs.batching import size_in_bytes
 from iape.errors import InputError
-from iape.runs.memory import host_bytes
-from iape.training.episodes import Jobs, Rows, jobs_for
+from iape.evaluation.episodes import Jobs, Rows, jobs_for
+from iape.hardware.limits import host_bytes
 
 RECORDED = ("observations", "actions", "logits", "values", "features", "beliefs")
 COPIES = 3  # As they arrive, joined, and in order.

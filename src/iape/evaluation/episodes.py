@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape import ensemble
+from iape import ensemble, streams
 from iape.environment import Environment, HostEnvironment, HostPlayer
 from iape.envs.batching import select
 from iape.errors import RunError
+from iape.hardware import hosts
 from iape.networks import Inputs, Network
-from iape.training import hosts, streams
 
 WHOLE_ENSEMBLE = -1
 Rows = dict[str, Any]

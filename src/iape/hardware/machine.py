@@ -11,7 +11,7 @@ from jax._src.xla_bridge import backends_are_initialized
 
 from iape.config.settings import Settings
 from iape.errors import InputError, choose, warn
-from iape.training.sharding import Layout
+from iape.hardware.sharding import Layout
 
 PLATFORMS = ("auto", "cpu", "gpu", "tpu")
 

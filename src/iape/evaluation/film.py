@@ -10,14 +10,14 @@ import jax
 import numpy as np
 from PIL import Image
 
+from iape import streams
 from iape.agents.agent import Agent, open_run
-from iape.agents.revisit import stage_for
 from iape.environment import check_level
 from iape.envs.player import player_of
 from iape.errors import InputError
+from iape.evaluation.revisit import stage_for
 from iape.jax_settings import usual_jax
 from iape.storage.files import local_path, replacing, writing
-from iape.training import streams
 
 GIF_SIDE = 256
 GIF_FRAME_MILLISECONDS = 70

@@ -1,0 +1,1 @@
+"""Plays an agent: episodes, scores, recordings and films."""
