@@ -19,17 +19,18 @@ ALLOWED = {
     "games": {"maths", "parts"},
     "envs": {"maths", "parts", "games"},
     "analysis": {"maths", "envs"},
-    "training": {"maths", "networks", "losses", "bonuses", "envs"},
     "config": {"maths", "parts", "networks", "losses", "bonuses", "envs"},
-    "compat": {"maths", "parts", "losses", "envs"},
-    "storage": {"maths", "envs", "analysis", "config", "compat"},
+    "hardware": {"maths", "config"},
+    "training": {"maths", "networks", "losses", "bonuses", "envs", "config", "hardware"},
+    "storage": {"maths", "parts", "envs", "analysis", "config"},
+    "agents": {"maths", "parts", "networks", "losses", "envs", "config", "storage"},
     "reporting": {"maths", "parts", "losses", "envs", "analysis", "config", "storage"},
     "theory": {"maths", "networks", "envs", "analysis", "training", "reporting"},
 }
 ALLOWED = {name: own | ({"games"} if "envs" in own else set()) for name, own in ALLOWED.items()}
+ALLOWED["evaluation"] = {"agents", "analysis", "hardware", *ALLOWED["agents"]}
 ALLOWED["runs"] = set(ALLOWED) - {"theory"}
 ALLOWED["studies"] = set(ALLOWED)
-ALLOWED["agents"] = {"runs", *ALLOWED["runs"]}
 FILES = [path for path in SOURCE.rglob("*.py") if path != SOURCE / "__init__.py"]
 
 
@@ -78,13 +79,19 @@ def test_the_report_loads_no_trainer():
     assert not [name for name in loaded if name.startswith(("iape.training", "iape.runs", "orbax"))]
 
 
+def test_an_agent_and_its_evaluation_load_no_trainer():
+    loaded = run_python("-c", "import sys, iape; iape.evaluate; print(*sys.modules)").split()
+    assert "iape.agents.agent" in loaded
+    assert not [name for name in loaded if name.startswith(("iape.training", "iape.runs"))]
+
+
 def test_the_games_load_no_trainer_and_no_plotting():
     script = "import sys, iape.envs; iape.envs.make('jumper'); print(*sys.modules)"
     heavy = "iape.training", "iape.runs", "orbax", "matplotlib", "flax", "optax"
     assert not [name for name in run_python("-c", script).split() if name.startswith(heavy)]
 
 
-@pytest.mark.parametrize("name", ["identity", "bound", "values", "suites", "evaluate"])
+@pytest.mark.parametrize("name", ["bound", "values", "suites", "evaluate"])
 def test_one_name_has_one_job(name):
     folders = SOURCE, ROOT / "experiments"
     assert len({path.resolve() for folder in folders for path in folder.rglob(f"{name}.py")}) == 1

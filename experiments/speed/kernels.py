@@ -18,7 +18,7 @@ from iape.errors import InputError
 from iape.experiments.speed import hlo
 from iape.experiments.speed.suites import PLAIN_PPO
 from iape.games import GAMES
-from iape.parts.traces import KEY
+from iape.parts.fingerprints import KEY
 from iape.runs.build import build
 from iape.storage.files import write_text
 from iape.training.step import step

@@ -14,6 +14,7 @@ from iape.config import cli
 from iape.config.fields import FIELDS, nested
 from iape.experiments import evaluate, report, study, theory, train
 from iape.games import GAMES
+from iape.hardware import limits
 from iape.runs import memory
 from iape.runs.chunks import next_stop
 
@@ -189,52 +190,49 @@ def test_a_containers_or_a_jobs_limit_counts(where, tmp_path, monkeypatch):
     (tmp_path / "job/step").mkdir(parents=True)
     (tmp_path / "own").write_text("0::/job/step\n")
     (tmp_path / "job/step/memory.max").write_text("max\n")
-    monkeypatch.setattr(memory, "CONTROL_GROUPS", tmp_path)
-    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(limits, "OWN_GROUPS", tmp_path / "own")
     experiment = build(tiny(env="coinrun", observation="pixels", mode="hard"))
-    memory.check_memory(experiment, memory.Room.of(one_device()))
+    memory.check_memory(experiment, limits.Room.of(one_device()))
     if where.isupper():
         monkeypatch.setenv(where, "300")
     else:
         (tmp_path / where).write_text("300000000\n")
     with pytest.raises(iape.InputError, match=r"images and levels, but there is 0\.3 GB"):
-        memory.check_memory(experiment, memory.Room.of(one_device()))
+        memory.check_memory(experiment, limits.Room.of(one_device()))
 
 
 def test_a_label_is_what_runs_however_the_settings_were_made():
     assert (iape.Settings(method="iape").heads, iape.Settings().heads) == (10, 1)
     assert iape.Settings(preset="quick", env="bandit").memory_units == 32
-    assert dataclasses.replace(iape.make_settings(), method="base") == iape.make_settings(
-        method="base"
-    )
-    assert dataclasses.replace(iape.make_settings(), env="bandit") == iape.make_settings(
-        env="bandit"
-    )
-    assert dataclasses.replace(iape.make_settings(heads=3), method="base").heads == 3
+    with pytest.raises(iape.InputError, match=r"use make_settings\(method='base'"):
+        dataclasses.replace(iape.make_settings(), method="base")
 
 
 @pytest.mark.parametrize(
     "changes",
     [
-        {"method": "base", "heads": 10},
-        {"preset": "paper", "steps": 6_000_000},
-        {"learning_rate": 1e-3, "muon_rate": 0.012},
+        {"heads": 3},
+        {"learning_rate": 1e-3},
         {"own_scale": 0.5, "shared_layer": False},
-        {"steps": 1000, "num_envs": 6},
-        {"env_options": {"actions": "all"}},
+        {"steps": 1000, "rollout": 4},
     ],
 )
-def test_replace_gives_what_the_same_request_would(changes):
-    assert dataclasses.replace(iape.make_settings(), **changes) == iape.make_settings(**changes)
+def test_what_is_replaced_is_what_runs_and_nothing_else_changes(changes):
+    settings = iape.make_settings(env="bandit")
+    replaced = dataclasses.replace(settings, **changes)
+    assert replaced.values() == settings.values() | changes
+    ran = build(replaced).settings
+    assert dataclasses.replace(ran, encoder="auto", passes=None) == replaced
+    assert changes.items() & ran.request.given.items()
 
 
 def test_settings_are_still_a_plain_frozen_dataclass():
     settings = iape.make_settings(preset="paper", rollout=32)
     longer = dataclasses.replace(settings, rollout=64)
-    assert (longer.rollout, longer.n) == (64, 64)
-    assert (
-        iape.Settings(**vars(longer)) == iape.make_settings(**dataclasses.asdict(longer)) == longer
-    )
+    assert (longer.rollout, longer.n) == (64, 32)
+    assert iape.Settings(**vars(longer)) == iape.Settings(**dataclasses.asdict(longer)) == longer
+    assert iape.make_settings(**dataclasses.asdict(longer)) == longer
     assert len({settings, longer, pickle.loads(pickle.dumps(longer))}) == 2
 
 
@@ -292,10 +290,8 @@ def test_iape_is_the_papers_method_in_every_preset(preset):
 def test_one_rate_scales_both_unless_muons_is_given():
     usual = iape.make_settings()
     half = {"learning_rate": usual.learning_rate / 2}
-    for settings in (iape.make_settings(**half), dataclasses.replace(usual, **half)):
-        assert settings.muon_rate == usual.muon_rate / 2
+    assert iape.make_settings(**half).muon_rate == usual.muon_rate / 2
     assert iape.make_settings(**half, muon_rate=0.5).muon_rate == 0.5
-    assert iape.make_settings(**half, learner_version=1).muon_rate == usual.muon_rate
 
 
 def test_of_a_repeated_flag_train_takes_the_last_and_says_so(capsys):
@@ -329,9 +325,9 @@ def test_none_in_python_is_the_part_named_none():
 def test_the_standard_protocol_follows_the_mode(flags):
     easy = typed("--preset procgen")
     assert (easy.train_levels, easy.steps, easy.num_envs) == (200, 25_000_000, 64)
-    for hard in (typed(f"--preset procgen {flags}"), dataclasses.replace(easy, mode="hard")):
-        assert (hard.train_levels, hard.steps, hard.num_envs) == (500, 200_000_000, 256)
-        assert hard.num_envs // hard.minibatch == easy.num_envs // easy.minibatch
+    hard = typed(f"--preset procgen {flags}")
+    assert (hard.train_levels, hard.steps, hard.num_envs) == (500, 200_000_000, 256)
+    assert hard.num_envs // hard.minibatch == easy.num_envs // easy.minibatch
 
 
 def test_v_traces_bound_follows_the_heads_unless_it_is_given():

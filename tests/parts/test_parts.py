@@ -1,15 +1,11 @@
 """A user's own environment, encoder and loss."""
 
-import functools
 import shutil
-import textwrap
-import threading
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 from helpers import ROOT, assert_same_run, build, flags, run_python, tiny
 from probes import Recall
@@ -20,8 +16,7 @@ from iape.envs.registry import ENVIRONMENTS
 from iape.experiments import evaluate, train
 from iape.games import GAMES
 from iape.losses import Loss
-from iape.losses.registry import LOSS
-from iape.networks.registry import ENCODER
+from iape.parts.fingerprints import made_up
 from iape.reporting.report import write_report
 from iape.storage import checkpoints, logs
 from iape.storage.files import read_csv, read_json
@@ -132,121 +127,11 @@ def test_the_adversarys_gradient_reaches_the_belief_turned_round():
     random, key = np.random.default_rng(0), jax.random.PRNGKey(0)
     outputs = jax.tree.map(lambda x: random.random(x.shape).astype(x.dtype), loss.shapes[0])
     variables = jax.jit(loss.with_first_variables)({}, key)
+    _, *rest = made_up(loss.minibatch_shapes())
     total = jax.jit(
-        lambda beliefs: loss.on_zeros(variables, key, outputs._replace(beliefs=beliefs))[0][0]
+        lambda beliefs: loss.alone(variables, key, outputs._replace(beliefs=beliefs), *rest)[0][0]
     )
     assert total(outputs.beliefs - jax.grad(total)(outputs.beliefs)) > total(outputs.beliefs)
-
-
-def capturing(value):
-    def loss(outputs, trajectory, settings):
-        return value
-
-    return loss
-
-
-def with_default(value):
-    def loss(outputs, trajectory, settings, weight=value):
-        return weight
-
-    return loss
-
-
-def scaled(outputs, trajectory, settings, *, table):
-    return table
-
-
-class Weighted:
-    def __init__(self, weight):
-        self.weight = weight
-
-    def __call__(self, outputs, trajectory, settings):
-        return self.weight
-
-
-def with_class(value):
-    class Inner:
-        weight = value
-
-    return capturing(Inner)
-
-
-FACTORIES = {
-    "a number": capturing,
-    "a default": with_default,
-    "an array": lambda v: capturing(np.r_[np.zeros(5000), v, np.zeros(5000)]),
-    "a JAX array": lambda v: capturing(jnp.full(2, v)),
-    "a key": lambda v: capturing(jax.random.key(v)),
-    "a NumPy scalar": lambda v: capturing(np.float32(v)),
-    "a dict": lambda v: capturing({"deep": [{v}]}),
-    "a helper": lambda v: capturing(capturing(v)),
-    "a jitted helper": lambda v: capturing(jax.jit(capturing(v))),
-    "a vmapped helper": lambda v: capturing(jax.vmap(scaled, in_axes=v)),
-    "a library's closure": lambda v: capturing(optax.linear_schedule(v, 0, 10)),
-    "a library's function": lambda v: capturing([jnp.sin, jnp.cos][v - 1]),
-    "one of two lambdas": lambda v: [lambda o, t, s: 1.0, lambda o, t, s: 2.0][v - 1],
-    "a partial": lambda v: functools.partial(scaled, table=np.full(2, v)),
-    "an object": Weighted,
-    "a method": lambda v: Weighted(v).__call__,
-    "a class": with_class,
-    "a hook": lambda v: Loss(scaled, prepare=capturing(v)),
-    "a built-in hook": lambda v: Loss(scaled, act=[iape.ensemble.owner, iape.ensemble.link][v - 1]),
-    "a module": lambda v: Loss(scaled, module=nn.Dense(v)),
-}
-
-
-@pytest.mark.parametrize("kind", FACTORIES)
-def test_all_that_a_part_captures_is_in_its_identity(kind):
-    one, other, again = (LOSS.load(FACTORIES[kind](value)).identity for value in (1, 2, 1))
-    assert one == again != other
-
-
-def test_a_part_that_cannot_be_identified_is_refused():
-    with pytest.raises(iape.InputError, match=r"cannot be identified.* captures value"):
-        LOSS.load(capturing(threading.Lock()))
-
-
-@pytest.mark.full
-def test_an_identity_is_the_same_in_every_process_and_follows_imported_helpers(
-    tmp_path, monkeypatch
-):
-    (tmp_path / "mine.py").write_text(
-        textwrap.dedent("""
-        import dataclasses, enum, logging, typing
-        import flax.linen as nn, jax, jax.numpy as jnp, numpy as np
-        import helper
-        Colour = enum.Enum("Colour", "red green")
-        class Pair(typing.NamedTuple):
-            left: int = 1
-        @dataclasses.dataclass
-        class Config:
-            names: frozenset = frozenset({"a", "b", "c"})
-        LOG, RANDOM = logging.getLogger("mine"), np.random.default_rng(0)
-        class Net(nn.Module):
-            act: typing.Callable = nn.relu
-            @nn.compact
-            def __call__(self, x):
-                others = Colour.red, Pair(), Config(), LOG, RANDOM, jnp.float32
-                return self.act(helper.twice(x)), others
-        """)
-    )
-    monkeypatch.chdir(tmp_path)
-    script = (
-        "from iape.networks.registry import ENCODER as E; print(E.load('mine.py:Net').identity)"
-    )
-    found = []
-    for seed, factor in enumerate(("2", "2", "33")):
-        (tmp_path / "factor.py").write_text(f"FACTOR = {factor}")
-        (tmp_path / "helper.py").write_text(
-            "from factor import FACTOR\ndef twice(x): return FACTOR * x"
-        )
-        found.append(run_python("-c", script, PYTHONHASHSEED=str(seed)))
-    assert found[0] == found[1] != found[2]
-
-
-def test_an_encoder_is_the_same_as_a_class_and_as_a_module():
-    assert ENCODER.load(Normed).identity == ENCODER.load(Normed(width=9)).identity
-    assert ENCODER.load(Normed(width=9)).defaults() == {"width": 9}
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,14 @@ import iape
 from iape.analysis import measurements, statistics
 from iape.games import GAMES
 from iape.games.blind import blind_return
+from iape.observations import ObservationSpec
 from iape.reporting import comparison, openai_ppo, tables
 from iape.reporting.groups import make_groups
 from iape.reporting.records import read_records
 from iape.reporting.report import write_report
 from iape.reporting.study_figures import make_styles
 from iape.reporting.words import action_names
+from iape.storage.config import Config
 from iape.storage.files import read_csv, write_csv, write_json, write_text
 
 
@@ -33,12 +35,10 @@ def write_run(
     path = root / f"run{len(list(root.glob('run*')))}"
     path.mkdir()
     actions = len(action_names(settings) or "ab")
-    extras = {"loss_sha256": None, "evaluation_policy": "consensus", "observation_spec": {}}
-    extras |= {"preset_values": settings.origin["preset"], "asked": list(given), **dict(config)}
-    write_json(
-        path / "config.json",
-        {"format_version": 4, "num_actions": actions, **settings.values(), **extras},
-    )
+    known = ObservationSpec((1,), "uint8"), actions, "consensus", 1, {}, {}
+    saved = Config(settings, *known).to_json()
+    del saved["request"]["passes"]
+    write_json(path / "config.json", saved | dict(config))
     splits = {"train": train, "validation": train, "test": test}
     rows = [
         {"split": split, "level": levels.start + i, "return": paid, "length": length}
@@ -306,8 +306,8 @@ def test_extended_warm_and_changed_runs_have_rows_of_their_own(tmp_path, quickly
             (source("a"), {"init_from": "pre/seed0"}),
             (source("a"), {"init_from": "pre/seed1"}),
             (source("b"), {"init_from": "other"}),
-            ({"identities": {"loss": "1"}}, {"loss": "a.py:f"}),
-            ({"identities": {"loss": "2"}}, {"loss": "a.py:f"}),
+            ({"fingerprints": {"loss": {"label": "1"}}}, {"loss": "a.py:f"}),
+            ({"fingerprints": {"loss": {"label": "2"}}}, {"loss": "a.py:f"}),
         ]
     ):
         write_run(tmp_path, method="base", seed=seed, config=config, **given)
@@ -481,7 +481,10 @@ def test_a_table_has_the_digits_that_tell_its_rows_apart(returns, shown):
     assert [line.split(" | ")[1] for line in lines] == shown
 
 
-@pytest.mark.parametrize("config", [{}, {"asked": []}], ids=["recorded", "as in older folders"])
+OLDER = {"format_version": 3, "asked": []}
+
+
+@pytest.mark.parametrize("config", [{}, OLDER], ids=["recorded", "as in older folders"])
 def test_the_table_of_games_has_every_row_or_names_it(config, tmp_path, figures):
     usual = iape.make_settings().gamma
     for env, gamma, validation, test in (
@@ -493,15 +496,15 @@ def test_the_table_of_games_has_every_row_or_names_it(config, tmp_path, figures)
     assert {label: row["test_mean"] for label, row in table(tmp_path, "games").items()} == {
         "base (chosen on validation levels)": "1",
         "base (gamma=0.5)": "0.5",
-        f"base (gamma={usual})": "0.5",
+        "base": "0.5",
     }
     assert "its like: base (gamma=0.25) on maze." in (tmp_path / "report/report.md").read_text()
 
 
 def test_older_presets_that_were_tuned_for_each_game_are_one_agent(tmp_path, figures):
     for env, own in (("maze", {"steps": 4096, "gamma": 0.9}), ("miner", {"steps": 2048})):
-        preset = iape.make_settings(env=env).origin["preset"] | own
-        config = {"preset_values": preset, "asked": []}
+        preset = iape.make_settings(env=env).request.preset_values | own
+        config = {"preset_values": preset, **OLDER}
         write_run(tmp_path, method="base", env=env, config=config, **own)
     assert list(table(tmp_path, "games")) == ["base"]
 
@@ -632,3 +635,19 @@ def test_an_ablation_is_fit_for_a_paper(tmp_path, quickly):
     assert "$-$1.50" in (tmp_path / "report/table.tex").read_text()
     (groups,) = make_groups(read_records(tmp_path)[0])[0].values()
     assert len({style["color"] for style in make_styles(groups).values()}) == 6
+
+
+def test_adding_a_run_renames_no_other_row(tmp_path, quickly):
+    labels = []
+    for given in ({"steps": "8M"}, {"steps": "8M", "gamma": 0.9}, {"gamma": 0.9}, {}):
+        write_run(tmp_path, method="base", **given)
+        assert set(labels) < set(table(tmp_path))
+        labels = list(table(tmp_path))
+    assert labels == ["base", "base (gamma=0.9)", "base (gamma=0.9, steps=8M)", "base (steps=8M)"]
+
+
+def test_what_all_rows_share_is_left_out_of_figures_and_of_a_rename(tmp_path, figures):
+    for method in ("base", "l2"):
+        write_run(tmp_path, method=method, steps=4096)
+    assert list(table(tmp_path, renames=["l2=Mine"])) == ["base (steps=4096)", "Mine"]
+    assert legend(figures["curves"]) == ["Base", "Mine", "Blind play"]

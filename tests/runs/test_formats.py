@@ -12,7 +12,6 @@ from helpers import FIXTURES, ROOT, build, edit_config, one_device, tiny
 
 import iape
 from iape.config import presets
-from iape.config.fields import KINDS
 from iape.experiments import study, train
 from iape.reporting.groups import make_groups
 from iape.reporting.records import read_records
@@ -162,10 +161,8 @@ def test_an_old_study_starts_its_other_cells_with_the_old_preset(old, tmp_path, 
 
 
 @pytest.mark.full
-def test_a_users_loss_resumes_under_its_old_hash(old, tmp_path):
+def test_a_users_loss_resumes_by_its_name(old, tmp_path):
     longer = {**SIZES, "env": "bandit", "steps": 160}
-    with pytest.raises(iape.InputError, match="has changed"):
-        iape.train(iape.make_settings(**longer), "python_loss", loss=old.pushing(3.0))
     for _ in range(2):
         assert (
             iape.train(iape.make_settings(**longer), "python_loss", loss=old.pushing(2.0))["steps"]
@@ -176,6 +173,8 @@ def test_a_users_loss_resumes_under_its_old_hash(old, tmp_path):
             iape.make_settings(**longer, loss="old_parts.py:loss", loss_options={"power": 4}),
             "file_loss",
         )
+    with pytest.raises(iape.InputError, match="has changed"):
+        iape.train(iape.make_settings(**longer), "python_loss", loss=old.pushing(3.0))
     assert (
         iape.train(iape.make_settings(**longer, loss="old_parts.py:loss"), "file_loss")["steps"]
         == 160
@@ -220,17 +219,3 @@ def test_the_weights_after_a_few_updates_are_as_recorded(name, monkeypatch):
     monkeypatch.chdir(ROOT)
     found = weights_after_three_iterations(RECORDED[name])
     np.testing.assert_allclose(found, RECORDED[name]["weights"], atol=2e-5)
-
-
-@pytest.mark.parametrize(
-    ("kind", "name", "identity"),
-    [
-        ("env", "my_env.py:Doors", "224fa241d5a298da"),
-        ("encoder", "my_encoder.py:Wide", "b005480f21cb740a"),
-        ("loss", "my_loss.py:loss", "17446ab4736def00"),
-        ("loss", "adversary.py:loss", "5ac7f3e89ff03edf"),
-    ],
-)
-def test_a_part_keeps_the_identity_that_a_release_gave_it(kind, name, identity):
-    folder = ROOT / "examples" if name.startswith("adversary") else FIXTURES / "folders_v3"
-    assert KINDS[kind].load(f"{folder}/{name}").identity.startswith(identity)

@@ -39,7 +39,7 @@ def run(finished, tmp_path):
 def test_the_folder_holds_what_the_format_promises(finished):
     config, summary = (read_json(finished / name) for name in ("config.json", "summary.json"))
     assert (config["format_version"], config["heads"], config["encoder"]) == (4, 2, "dense")
-    assert config["asked"] == sorted([*TINY, "method", "preset"])
+    assert sorted(config["request"]) == sorted([*TINY, "method", "preset"])
     assert config["versions"]["jax"] == jax.__version__
     rows = logs.read_rows(finished)
     assert [row["step"] for row in rows] == [128, 256, 384, 512, 640]
@@ -404,7 +404,7 @@ def test_a_warm_start_compares_what_things_are_and_not_how_they_are_spelled(
     summary = iape.train(tiny(**again, train_start=50, test_start=0), "warm")
     assert "5 of the test levels were open to training" in summary["notes"][-1]
     assert "yet its weights fit" not in capsys.readouterr().err
-    edit_config(Path("source"), encoder="theirs.py:Net", identities={"encoder": "0"})
+    edit_config(Path("source"), encoder="theirs.py:Net", fingerprints={})
     iape.train(tiny(**again), "other")
     assert "the encoder is not that of --init-from source" in capsys.readouterr().err
 

@@ -1,7 +1,8 @@
 """A trained agent, loaded from its folder without running any code that the folder names."""
 
-import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from jax import Array
 from iape import ensemble
 from iape.agents.actions import as_choice, in_games_actions
 from iape.config.fields import KINDS
-from iape.config.parts import make_network
+from iape.config.parts import loss_fingerprint, make_network, network_fingerprint
+from iape.config.sameness import has_changed, has_name
 from iape.config.settings import Settings
 from iape.environment import check_action
 from iape.envs.registry import ENV, make_named
@@ -24,14 +26,12 @@ from iape.losses.registry import as_loss
 from iape.networks import Inputs, Network, Outputs
 from iape.networks.network import CRITIC
 from iape.networks.registry import AbsentCritic
+from iape.parts.fingerprints import Fingerprint
 from iape.parts.loading import IN_PYTHON, Part
-from iape.parts.traces import has_changed
-from iape.runs.build import trace_agent
-from iape.runs.folder import newest_checkpoint
-from iape.runs.sameness import is_same_part
-from iape.storage import checkpoints
+from iape.storage.checkpoints import Checkpoint
+from iape.storage.config import Config
 from iape.storage.files import local_path
-from iape.storage.format import Config, read_config, settings_of, spec_of
+from iape.storage.run_dir import RunDir
 
 
 class AgentState(NamedTuple):
@@ -106,7 +106,7 @@ class Agent:
         if env is None and (ENV.built_in(settings.env) is None or settings.env.count(":") > 1):
             raise not_named("env", settings.env)
         part = ENV.load(settings.env if env is None else env)
-        names = getattr(part.found, "setting_names", {}) if part.identity is None else {}
+        names = getattr(part.found, "setting_names", {}) if not part.is_users else {}
         own = {option: getattr(settings, name) for option, name in names.items()}
         own |= {} if images is None else {"images": images}
         return make_named(part, settings.env_options | own | options)
@@ -130,7 +130,7 @@ class Agent:
             )
         return jnp.asarray(seen, spec.dtype)
 
-    @functools.cached_property
+    @cached_property
     def _step(self) -> Any:
         @jax.jit
         def step(variables: Any, state: AgentState, observation: Array) -> Any:
@@ -141,7 +141,7 @@ class Agent:
 
         return step
 
-    @functools.cached_property
+    @cached_property
     def _act(self) -> Any:
         @jax.jit
         def act(variables: Any, state: AgentState, observation: Array, key: Array | None) -> Any:
@@ -175,28 +175,26 @@ def load_agent(
     A user's encoder or memory must be given again, by name or as an object. So must a loss that
     has its own `evaluate` hook.
     """
-    return open_run(local_path("the run", run), encoder, memory, loss)[0]
+    return open_run(RunDir(local_path("the run", run)), encoder, memory, loss)[0]
 
 
 @usual_jax()
-def open_run(
-    path: Path, encoder: Any, memory: Any, loss: Any
-) -> tuple[Agent, Config, checkpoints.Checkpoint]:
-    config = read_config(path)
-    settings = settings_of(config)
+def open_run(run: RunDir, encoder: Any, memory: Any, loss: Any) -> tuple[Agent, Config, Checkpoint]:
+    config = run.config()
+    settings = config.settings
     given = {"encoder": encoder, "memory": memory}
-    parts = {kind: _named_again(kind, config, own) for kind, own in given.items()}
-    network = make_network(settings, parts, spec_of(config), config["num_actions"])
-    for kind, part in parts.items():
-        trace = functools.partial(trace_agent, part.label, network, settings)
-        if has_changed(config["traces"].get(kind), trace):
-            raise _other_source(part)
-    policy = ensemble.POLICIES.get(config["evaluation_policy"])
+    parts = {kind: _named_again(kind, settings, own) for kind, own in given.items()}
+    network = make_network(settings, parts, config.observation_spec, config.num_actions)
+    for part in parts.values():
+        if part.is_users or part.name != getattr(settings, part.kind.name):
+            _check_is_same(config, part, partial(network_fingerprint, settings, part, network))
+    policy = ensemble.POLICIES.get(config.evaluation_policy)
     critic: Any = AbsentCritic()
     if policy is None or loss is not None:
-        hooks = as_loss(_named_again("loss", config, loss).found)
-        policy, critic = hooks.evaluate, hooks.critic
-    checkpoint = newest_checkpoint(path, settings)
+        part = _named_again("loss", settings, loss)
+        _check_is_same(config, part, partial(loss_fingerprint, settings, part, network))
+        policy, critic = as_loss(part.found).evaluate, as_loss(part.found).critic
+    checkpoint = run.checkpoint(settings.total_steps)
     variables = jax.device_put(checkpoint.variables())
     if CRITIC in variables["params"]:
         network = network.clone(critic=critic)
@@ -211,14 +209,18 @@ def not_named(kind: str, name: str) -> InputError:
     )
 
 
-def _named_again(kind: str, config: Config, given: Any) -> Part:
-    if given is None and KINDS[kind].built_in(config[kind]) is None:
-        raise not_named(kind, config[kind])
-    part = KINDS[kind].load(config[kind] if given is None else given)
-    if not is_same_part(config, part):
-        raise _other_source(part)
-    return part
+def _named_again(kind: str, settings: Settings, given: Any) -> Part:
+    name = getattr(settings, kind)
+    if given is None and KINDS[kind].built_in(name) is None:
+        raise not_named(kind, name)
+    return KINDS[kind].load(name if given is None else given)
 
 
-def _other_source(part: Part) -> InputError:
-    return InputError(f"{part.label} is not the source that this run was trained with")
+def _check_is_same(config: Config, part: Part, take: Callable[[], Fingerprint]) -> None:
+    name, then, now = (
+        getattr(config.settings, part.kind.name),
+        config.fingerprint(part.kind.name),
+        take(),
+    )
+    if not has_name(part, name, then, now) or has_changed(then, now, take):
+        raise InputError(f"{part.label} is not the source that this run was trained with")

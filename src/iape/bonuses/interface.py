@@ -20,7 +20,7 @@ from jax import Array
 
 from iape.networks.modules import apply_part, restarted, with_part
 from iape.observations import ObservationSpec
-from iape.parts.traces import KEY
+from iape.parts.fingerprints import KEY
 
 BONUS_NAME = "bonus"  # The name of its variables among the agent's.
 

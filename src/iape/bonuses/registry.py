@@ -15,16 +15,13 @@ from iape.networks.modules import (
     check_carry,
     make_module,
     module_defaults,
-    without_options,
 )
+from iape.parts.fingerprints import KEY, Probe, made_up
 from iape.parts.loading import Kind, Part
 from iape.parts.options import Options
 from iape.parts.source import blamed, describe
-from iape.parts.traces import KEY, Trace, trace_of
 
-BONUS = Kind(
-    "bonus", {"none": False, "count": Count, "e3b": Elliptical}, module_defaults, without_options
-)
+BONUS = Kind("bonus", {"none": False, "count": Count, "e3b": Elliptical}, module_defaults)
 
 
 def make_bonus(part: Part, options: Options, network: Network, width: int) -> BoundBonus | None:
@@ -47,21 +44,24 @@ def make_bonus(part: Part, options: Options, network: Network, width: int) -> Bo
     return bonus
 
 
-def trace_bonus(label: str, bonus: BoundBonus, options: Options) -> Trace:
+def probe_bonus(bonus: BoundBonus, options: Options) -> Probe:
     def use(key: Any, seen: Any, features: Any) -> Any:
-        variables, carry = bonus.with_first_variables({"params": {}}, key), bonus.blank_carry(2)
+        variables, first = bonus.with_first_variables({"params": {}}, key), jnp.ones(2, bool)
+        carry = bonus.started(variables, bonus.blank_carry(2), first, seen[0], features[0], key)
+        paid = []
+        for time in (1, 2, 1):
+            variables, (carry, own) = bonus.pay(
+                variables, carry, first, seen[time], features[time], key
+            )
+            paid, first = [*paid, own], jnp.zeros(2, bool)
 
         def error(params: Any) -> Any:
-            return bonus.error(
-                (seen, jnp.zeros(2, int), seen), key, variables | {"params": params}
-            )[0]
+            steps = seen[0], jnp.zeros(2, int), seen[1]
+            return bonus.error(steps, key, variables | {"params": params})[0]
 
-        carry = bonus.started(variables, carry, jnp.ones(2, bool), seen, features, key)
-        paid = bonus.pay(variables, carry, jnp.ones(2, bool), seen, features, key)
-        return paid, bonus.trains and jax.grad(error)(variables["params"])
+        return paid, bonus.trains and jax.value_and_grad(error)(variables["params"])
 
-    seen = jax.ShapeDtypeStruct((2, *bonus.spec.shape), bonus.spec.dtype)
-    with blamed(f"{label} fails on a step"):
-        return trace_of(
-            use, (KEY, seen, jax.ShapeDtypeStruct((2, bonus.width), jnp.float32)), options
-        )
+    seen = jax.ShapeDtypeStruct((3, 2, *bonus.spec.shape), bonus.spec.dtype)
+    features = jax.ShapeDtypeStruct((3, 2, bonus.width), jnp.float32)
+    told = options, seen, features, getattr(bonus.module, "num_actions", None)
+    return Probe(use, made_up((KEY, seen, features)), told)

@@ -14,7 +14,7 @@ from typing import Annotated, Any, TypeVar
 import tyro
 
 from iape import signals
-from iape.config.fields import COMMON, DECLARED, FIELDS, FIRST_OF_GROUP, KINDS, OPTIONS
+from iape.config.fields import COMMON, DECLARED, FIELDS, GROUPS, KINDS, OPTIONS
 from iape.config.settings import make_settings
 from iape.envs.registry import ENV
 from iape.errors import InputError, Interrupted, RunError, UserCodeError, choose, warn
@@ -209,10 +209,9 @@ def _flag_of(name: str, shown: Any) -> tuple[str, Any, Any]:
 def _in_groups(kind: Any, names: list[str], shown: dict[str, Any]) -> Any:
     """The same flags, as --help lists them."""
     groups: dict[str, list[str]] = {"common": [name for name in COMMON if name in names]}
-    title = ""
-    for name in FIELDS:
-        title = FIRST_OF_GROUP.get(name, title)
-        groups.setdefault(title, []).extend([name] * (name in names and name not in COMMON))
+    for title, group in GROUPS.items():
+        own = (field.name for field in dataclasses.fields(group))
+        groups[title] = [name for name in own if name in names and name not in COMMON]
     made = [
         (title, dataclasses.make_dataclass(title, [_flag_of(n, shown[n]) for n in own]))
         for title, own in groups.items()

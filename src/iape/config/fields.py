@@ -13,22 +13,22 @@ from iape.envs.samplers import SAMPLER
 from iape.envs.tabular import MAX_ARMS
 from iape.errors import choose
 from iape.games import GAMES
+from iape.losses import LossSettings
 from iape.losses.registry import LOSS, MAX_PASSES
 from iape.networks.heads import HEAD_INITS
 from iape.networks.memories import MEMORY
 from iape.networks.network import NORMS
 from iape.networks.registry import ENCODER
-from iape.parts.declare import SINCE_FORMAT_1, Declaration, added, read_field, setting
+from iape.parts.declare import MAX_STEPS, SHARE, Declaration, read_field, setting
+from iape.parts.fingerprints import LEARNER_VERSION
 
 KINDS = {kind.name: kind for kind in (ENV, ENCODER, MEMORY, LOSS, BONUS, SAMPLER)}
-MAX_STEPS, MAX_WIDTH = 10**15, 10**6
-LEARNER_VERSION = 3  # It rises when the same settings give other updates.
+MAX_WIDTH = 10**6
 MAX_EVALUATED_EPISODES = 10_000_000
 VALIDATION_START = 1_900_000_000
 MODES = ("easy", "hard", "extreme", "memory")
 OBSERVATIONS = tuple(dict.fromkeys(name for game in GAMES.values() for name in game.observations))
 
-_SHARE: dict[str, Any] = {"least": 0, "most": 1}
 _LEVEL: dict[str, Any] = {"least": 0, "most": MAX_LEVEL}
 _EVERY: dict[str, Any] = {"most": MAX_STEPS, "only_recorded": True}
 
@@ -42,7 +42,7 @@ def _encoder_name(typed: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fields:
+class RunSettings:
     env: str = setting(
         "coinrun",
         f"{_names('env')}. gym:MODULE:ID first imports the module that registers the id.",
@@ -59,54 +59,68 @@ class Fields:
     steps: int = setting(
         256_000_000, "Environment steps, such as 2M. Rounded up to a rollout.", most=MAX_STEPS
     )
-    init_from: str | None = added(None, "Another run's folder, whose weights this run starts from.")
+    loss_options: dict[str, Any] = setting({}, "As flags: --loss.NAME VALUE.")
 
+
+@dataclass(frozen=True, kw_only=True)
+class EnvironmentSettings:
     mode: str = setting("easy", "Not every game has every mode.", choices=MODES)
     observation: str = setting("pixels", "For the games on the device.", choices=OBSERVATIONS)
     look: bool = setting(True, "Whether tiles include the level's look.")
     paint_vel_info: bool = setting(False, "Whether pixels show the player's velocity.")
-    distinct_actions: bool = added(
+    distinct_actions: bool = setting(
         False, "In Procgen's games, let the agent choose only among actions that differ."
     )
     bandit_actions: int = setting(4, "The bandit's number of arms.", most=MAX_ARMS)
     bandit_horizon: int = setting(8, "The bandit's plays an episode.")
-    bandit_p_best: float = setting(0.6, "How often the best arm pays.", **_SHARE)
-    bandit_p_other: float = setting(0.4, "How often the other arms pay.", **_SHARE)
-    scale_observations: bool = added(False, "Standardise observations by running statistics.")
-    scale_rewards: bool = added(False, "Divide rewards by the running deviation of the return.")
-    reward_gamma: float | None = added(
-        None, "The discount of that return; by default --gamma.", **_SHARE
+    bandit_p_best: float = setting(0.6, "How often the best arm pays.", **SHARE)
+    bandit_p_other: float = setting(0.4, "How often the other arms pay.", **SHARE)
+    scale_rewards: bool = setting(False, "Divide rewards by the running deviation of the return.")
+    reward_gamma: float | None = setting(
+        None, "The discount of that return; by default --gamma.", **SHARE
     )
-    reward_scale: float = added(1.0, "In training, multiply rewards by this.")
-    bonus: str = added(
+    reward_scale: float = setting(1.0, "In training, multiply rewards by this.", traced=True)
+    bonus: str = setting(
         "none", f"Paid in training alone: {_names('bonus')}.", canonical=BONUS.canonical_name
     )
-    bonus_weight: float = added(
-        BONUS_WEIGHT, "Multiplies it, beside the rewards as they are scaled.", least=0
+    bonus_weight: float = setting(
+        BONUS_WEIGHT, "Multiplies it, beside the rewards as they are scaled.", least=0, traced=True
     )
-    novelty_bonus: float = added(
-        0.0, "Paid in training for each place that an episode first enters.", least=0
+    novelty_bonus: float = setting(
+        0.0,
+        "Paid in training for each place that an episode first enters.",
+        least=0,
+        is_switch=True,
     )
+    env_options: dict[str, Any] = setting({}, "As flags: --env.NAME VALUE.")
+    bonus_options: dict[str, Any] = setting({}, "As flags: --bonus.NAME VALUE.")
 
+
+@dataclass(frozen=True, kw_only=True)
+class LevelSettings:
     train_levels: int = setting(
         500, "The number of training levels. If unbounded, only how many are evaluated as `train`."
     )
     train_start: int = setting(0, "The first training level.", **_LEVEL)
     unbounded: bool = setting(False, "Train on the largest range that has no held-out level.")
-    validation_levels: int = added(
+    validation_levels: int = setting(
         0, "The number of held-out levels to make choices on.", least=0, only_recorded=True
     )
-    validation_start: int = added(
+    validation_start: int = setting(
         VALIDATION_START, "The first validation level.", **_LEVEL, only_recorded=True
     )
     test_levels: int = setting(500, "The number of held-out levels to report on.")
     test_start: int = setting(2_000_000_000, "The first test level.", **_LEVEL)
-    sampler: str = added(
+    sampler: str = setting(
         "uniform",
         f"How training levels are drawn: {_names('sampler')}.",
         canonical=SAMPLER.canonical_name,
     )
+    sampler_options: dict[str, Any] = setting({}, "As flags: --sampler.NAME VALUE.")
 
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings:
     heads: int = setting(1, "The number of heads. Level i belongs to head i mod this.")
     shared_layer: bool = setting(
         False, "Make each head a shared layer plus a multiple of its own. Not in the paper."
@@ -114,98 +128,91 @@ class Fields:
     own_scale: float = setting(
         0.2, "That multiple. In quick, giving it turns the layer on.", least=0
     )
-    head_init: str = added(
-        "small",
-        "The heads' first weights: near 0, of full size, or uniform as in the authors' program.",
-        choices=HEAD_INITS,
-    )
-    equal_heads: bool = added(False, "Without that layer: start all heads from the same weights.")
-    slow_heads: bool = added(
-        False, "Without that layer: divide the policy heads' rate by the root of their number."
-    )
-    actor: str = setting(
-        "auto",
-        "Who collects the data; auto is the loss's choice.",
-        choices=("auto", *ensemble.POLICIES),
-    )
     encoder: str = setting(
         "auto",
         f"{_names('encoder')}. auto follows the observation and the preset.",
         canonical=_encoder_name,
     )
     encoder_units: int = setting(256, "The width of a built-in encoder's output.", most=MAX_WIDTH)
-    encoder_layers: int = added(1, "Its dense layers. All but the first are residual.", most=100)
-    encoder_width: int = added(1, "Multiplies the channels of its convolutions.", most=64)
-    memory: str = added(
+    encoder_layers: int = setting(1, "Its dense layers. All but the first are residual.", most=100)
+    encoder_width: int = setting(1, "Multiplies the channels of its convolutions.", most=64)
+    memory: str = setting(
         "lstm",
         f"{_names('memory')}. With none, the agent has only the present observation.",
         canonical=MEMORY.canonical_name,
     )
     memory_units: int = setting(256, "The width of the memory.", most=MAX_WIDTH)
-    skip: bool = added(False, "Give the heads the features as well as the belief.")
+    skip: bool = setting(False, "Give the heads the features as well as the belief.")
     norm: str = setting(
         "batch",
         "batch is in the residual blocks and before the heads; layer is around the LSTM.",
         choices=NORMS,
     )
+    scale_observations: bool = setting(False, "Standardise observations by running statistics.")
+    encoder_options: dict[str, Any] = setting({}, "As flags: --encoder.NAME VALUE.")
+    memory_options: dict[str, Any] = setting({}, "As flags: --memory.NAME VALUE.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    num_envs: int = setting(256, "Games played at once, over all devices and hosts.")
+    rollout: int = setting(256, "Steps of each game between rounds of learning.")
+    minibatch: int = setting(8, "Sequences an update. It must divide the number of games.")
+    shuffle_steps: bool = setting(False, "Without memory: fill each minibatch with shuffled steps.")
+    passes: int | None = setting(
+        None, "Passes over each rollout; by default the loss's choice.", most=MAX_PASSES
+    )
+    optimizer: str = setting(
+        "adam", "muon leaves all but the hidden matrices to Adam.", choices=("adam", "muon")
+    )
+    learning_rate: float = setting(
+        2e-4, "Adam's. In quick, Muon's moves in proportion.", traced=True
+    )
+    adam_epsilon: float = setting(1e-8, "Added to the denominator of Adam's step.", traced=True)
+    muon_rate: float = setting(
+        0.02, "Muon's learning rate, to set it apart from Adam's.", traced=True
+    )
+    anneal: bool = setting(False, "Lower the rates in a straight line, to 0 at the last step.")
+    max_grad_norm: float = setting(
+        0.25, "The gradient is scaled down to this norm.", is_bound=True, traced=True
+    )
+    l2: float = setting(
+        0.0,
+        "Eq. 33's weight of the squared norm. With muon, the strength of a decay.",
+        least=0,
+        is_switch=True,
+    )
+    actor: str = setting(
+        "auto",
+        "Who collects the data; auto is the loss's choice.",
+        choices=("auto", *ensemble.POLICIES),
+    )
+    head_init: str = setting(
+        "small",
+        "The heads' first weights: near 0, of full size, or uniform as in the authors' program.",
+        choices=HEAD_INITS,
+    )
+    equal_heads: bool = setting(False, "Without that layer: start all heads from the same weights.")
+    slow_heads: bool = setting(
+        False, "Without that layer: divide the policy heads' rate by the root of their number."
+    )
     precision: str = setting(
         "f32", "Of the products in the encoder and the LSTM.", choices=("f32", "bf16")
     )
     cutout: bool = setting(False, "Cover parts of the training observations.")
-
-    num_envs: int = setting(256, "Games played at once, over all devices and hosts.")
-    rollout: int = setting(256, "Steps of each game between rounds of learning.")
-    minibatch: int = setting(8, "Sequences an update. It must divide the number of games.")
-    shuffle_steps: bool = added(False, "Without memory: fill each minibatch with shuffled steps.")
-    passes: int | None = setting(
-        None, "Passes over each rollout; by default the loss's choice.", most=MAX_PASSES
+    init_from: str | None = setting(
+        None, "Another run's folder, whose weights this run starts from."
     )
-    optimizer: str = added(
-        "adam", "muon leaves all but the hidden matrices to Adam.", choices=("adam", "muon")
-    )
-    learning_rate: float = setting(2e-4, "Adam's. In quick, Muon's moves in proportion.")
-    adam_epsilon: float = added(1e-8, "Added to the denominator of Adam's step.")
-    muon_rate: float = added(0.02, "Muon's learning rate, to set it apart from Adam's.")
-    anneal: bool = setting(False, "Lower the rates in a straight line, to 0 at the last step.")
-    max_grad_norm: float = setting(0.25, "The gradient is scaled down to this norm.", is_bound=True)
-    l2: float = setting(
-        0.0, "Eq. 33's weight of the squared norm. With muon, the strength of a decay.", least=0
-    )
-
-    gamma: float = setting(0.99, "The discount.", **_SHARE)
-    n: int = setting(256, "Steps before the target bootstraps, in Eq. 31.", most=MAX_STEPS)
-    w_min: float = setting(0.5, "The lower bound on an importance weight.", **_SHARE)
-    w_max: float = setting(2.0, "The upper bound on an importance weight.", least=1, is_bound=True)
-    control_variate: bool = added(
-        False, "Let Eq. 31's weights multiply differences of values, and not whole ones."
-    )
-    value_weight: float = setting(0.5, "The weight of the squared value error.", least=0)
-    entropy_weight: float = setting(0.0, "The weight of the entropy bonus.", least=0)
-    advantages: str = added(
-        "auto",
-        "Whether to normalise them within a minibatch; auto does for ppo and leep alone.",
-        choices=("auto", "raw", "normalised"),
-    )
-    advantage_floor: float = added(
-        0.0, "Normalising divides them by at least this, so that noise stays small.", least=0
-    )
-    vtrace_clip: float = setting(
-        1.0, "For vtrace: the bound on each ratio; by default --heads.", is_bound=True
-    )
-    gae_lambda: float = setting(0.95, "For ppo, leep and plr: GAE's lambda.", **_SHARE)
-    ppo_clip: float = setting(
-        0.2, "For ppo and leep: how far the ratio may move from 1.", is_bound=True
-    )
-    value_clip: float = added(0.0, "For ppo and leep: the same for the value; 0 is off.", least=0)
-    leep_weight: float = setting(0.1, "For leep: the weight of KL(head || link).", least=0)
-    learner_version: int = added(
+    learner_version: int = setting(
         LEARNER_VERSION,
         "Only a label: that of the release that the run began with.",
         least=1,
         most=LEARNER_VERSION,
-        older=1,
     )
 
+
+@dataclass(frozen=True, kw_only=True)
+class RecordSettings:
     episodes: int = setting(
         1, "How often the final evaluation plays each level.", only_recorded=True
     )
@@ -223,40 +230,38 @@ class Fields:
     curve_levels: int = setting(128, "The most levels of each split that those play.", **_EVERY)
     log_every: int = setting(65_536, "Steps between rows of metrics.jsonl.", **_EVERY)
     checkpoint_every: int = setting(2_000_000, "Steps between checkpoints.", **_EVERY)
-    keep_checkpoints: int = added(2, "How many are kept.", least=2, only_recorded=True)
-
-    env_options: dict[str, Any] = added({}, "As flags: --env.NAME VALUE.")
-    encoder_options: dict[str, Any] = added({}, "As flags: --encoder.NAME VALUE.")
-    memory_options: dict[str, Any] = added({}, "As flags: --memory.NAME VALUE.")
-    loss_options: dict[str, Any] = added({}, "As flags: --loss.NAME VALUE.")
-    bonus_options: dict[str, Any] = added({}, "As flags: --bonus.NAME VALUE.")
-    sampler_options: dict[str, Any] = added({}, "As flags: --sampler.NAME VALUE.")
+    keep_checkpoints: int = setting(2, "How many are kept.", least=2, only_recorded=True)
 
 
-COMMON: tuple[str, ...] = (
-    "env",
-    "mode",
-    "observation",
-    "method",
-    "preset",
-    "loss",
-    "steps",
-    "seed",
-)
-COMMON += ("train_levels", "validation_levels", "test_levels", "precision")
-# In --help, a group has the settings from its first to the next group's.
-FIRST_OF_GROUP = {
-    "env": "network",
-    "mode": "environment",
-    "train_levels": "levels",
-    "heads": "network",
+@dataclass(frozen=True, kw_only=True)
+class Fields(
+    RecordSettings,
+    LossSettings,
+    TrainingSettings,
+    NetworkSettings,
+    LevelSettings,
+    EnvironmentSettings,
+    RunSettings,
+):
+    """A dataclass lists the fields of its last base first."""
+
+
+# As --help lists them, after the common ones.
+GROUPS = {
+    "environment": EnvironmentSettings,
+    "levels": LevelSettings,
+    "network": NetworkSettings,
+    "training": TrainingSettings,
+    "loss": LossSettings,
+    "records": RecordSettings,
 }
-FIRST_OF_GROUP |= {"num_envs": "optimiser", "gamma": "loss", "episodes": "records"}
+COMMON = ["env", "mode", "observation", "method", "preset", "loss", "steps", "seed"]
+COMMON += ["train_levels", "validation_levels", "test_levels", "precision"]
 FIELDS = {field.name: field for field in dataclasses.fields(Fields)}
 DECLARED: dict[str, Declaration] = {name: f.metadata["declared"] for name, f in FIELDS.items()}
 OPTIONS = {f"{kind}_options": kind for kind in KINDS}
 ONLY_RECORDED = {name for name, declared in DECLARED.items() if declared.only_recorded}
-OLDER = {name: d.older for name, d in DECLARED.items() if d.older is not SINCE_FORMAT_1}
+TRACED = [name for name, declared in DECLARED.items() if declared.traced or declared.is_switch]
 
 
 def defaults() -> dict[str, Any]:

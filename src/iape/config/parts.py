@@ -8,18 +8,25 @@ import jax.numpy as jnp
 
 from iape.config.fields import KINDS, read_value
 from iape.config.presets import PICTURE_ENCODERS
+from iape.config.request import Request
+from iape.config.sameness import fingerprint_of
 from iape.config.settings import Settings
 from iape.environment import Environment, HostEnvironment
-from iape.envs.check import check_shapes
+from iape.envs.check import check_shapes, probe_env
 from iape.envs.raw_keys import with_raw_keys
 from iape.envs.registry import Entry, make_from
 from iape.errors import InputError, choose
+from iape.losses import LossSettings
+from iape.losses.calling import BoundLoss
+from iape.losses.registry import make_loss, probe_loss
 from iape.networks import Network
 from iape.networks.memories import make_cell
-from iape.networks.registry import make_encoder
+from iape.networks.registry import make_encoder, probe_network
 from iape.observations import ObservationSpec
+from iape.parts.fingerprints import Fingerprint, of_code
 from iape.parts.loading import Part
 from iape.parts.options import Options, as_saved, defaults_of
+from iape.parts.source import blamed
 from iape.parts.typed import flag
 
 Parts = dict[str, Part]  # The user's own, by kind.
@@ -33,9 +40,13 @@ def load_parts(settings: Settings, **objects: Any) -> tuple[Settings, Parts]:
         given = getattr(settings, name) if objects.get(name) is None else objects[name]
         if not (isinstance(given, str) and given == "auto"):
             part = kind.load(given)
-            parts |= {name: part} if part.identity else {}
+            parts |= {name: part} if part.is_users else {}
             renamed |= {name: part.name} if part.name != getattr(settings, name) else {}
-    return dataclasses.replace(settings, **renamed), parts
+    request = settings.asked
+    request = request._replace(given=request.given | renamed)
+    if "env" in renamed:  # The preset depends on it.
+        request = Request.of(request.given, request.fitted)
+    return Settings.of(request), parts
 
 
 def part_of(kind: str, name: str, parts: Parts) -> Part:
@@ -60,7 +71,7 @@ def make_env(
         choose("--env.actions", options["actions"], ("all", "distinct"))
         own["actions"] = "distinct"
     env = make_from(part, options | own)
-    if part.identity is not None:
+    if part.is_users:
         check_shapes(part.label, env)
         env = with_raw_keys(env) if isinstance(env, Environment) else env
     return env, as_saved(
@@ -110,3 +121,36 @@ def make_network(
         scale_observations=settings.scale_observations,
         dtype=dtype,
     )
+
+
+def env_fingerprint(settings: Settings, part: Part, env: Any) -> Fingerprint:
+    if (
+        not part.is_users
+    ):  # To play one of our games would double the time that a run takes to start.
+        return of_code(part.found.maker)
+    told = sorted(settings.env_options.items()), env.num_actions
+    probe = probe_env(env, told) if isinstance(env, Environment) else None
+    return fingerprint_of(part, probe, "fails when it is played")
+
+
+def network_fingerprint(settings: Settings, part: Part, network: Network) -> Fingerprint:
+    """Of the encoder or the memory. It is the same with any loss."""
+    options = as_saved(part.options(getattr(settings, f"{part.kind.name}_options")))
+    width = network.minibatch_shapes(1, 1)[0].features.shape[-1] if part.is_users else 0
+    return fingerprint_of(
+        part, probe_network(part, network, options, width), "fails on a minibatch"
+    )
+
+
+def loss_fingerprint(settings: Settings, part: Part, network: Network) -> Fingerprint:
+    probe = probe_loss(part.label, bound_loss(settings, part, network))
+    return fingerprint_of(part, probe, "fails on a minibatch")
+
+
+def bound_loss(settings: Settings, part: Part, network: Network) -> BoundLoss:
+    own = {field.name: getattr(settings, field.name) for field in dataclasses.fields(LossSettings)}
+    with blamed(
+        f"--encoder {settings.encoder} with --memory {settings.memory} fails on a minibatch"
+    ):
+        shapes = network.minibatch_shapes(settings.rollout, settings.minibatch)
+    return make_loss(part, part.options(settings.loss_options), LossSettings(**own), shapes)

@@ -1,14 +1,13 @@
-"""A run's settings, checked against each other, with a record of what was asked for."""
+"""A run's settings, checked against each other, with the request that they came from."""
 
 import dataclasses
 import itertools
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from iape.config.fields import FIELDS, MAX_EVALUATED_EPISODES, Fields, defaults, read_setting
-from iape.config.presets import PRESETS, preset_values
-from iape.config.resolve import Values, refuse_unused, resolve
+from iape.config.presets import PRESETS
+from iape.config.request import Request, Values, refuse_unused
 from iape.environment import MAX_LEVEL, Levels
 from iape.envs.registry import facts_of
 from iape.errors import InputError
@@ -18,46 +17,46 @@ from iape.parts.typed import MAX_INT32
 SPLIT_WORDS = {"train": "training", "validation": "validation", "test": "test"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Request:
-    # What was given, and the preset's values. It must be the first field.
-    origin: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
-
-
 @dataclass(frozen=True, kw_only=True, init=False)
-class Settings(Fields, _Request):
+class Settings(Fields):
     """Takes the settings as keywords. The others come from the method (`base`) and the preset
     (`paper`). `make_settings` has the defaults of the command line, and fits sizes to each other.
 
-    `dataclasses.replace` gives what the same request would, with the changes added to it.
+    `dataclasses.replace` changes the values that it is given, and no other.
     """
 
-    def __init__(self, **given: Any) -> None:
-        # `dataclasses.replace` passes the changes first, and then all other fields in order.
-        named = list(itertools.takewhile(lambda name: name != "origin", given))
-        origin, given = given.pop("origin", None), _read(given)
-        if origin:
-            before = resolve(**origin)
-            changes = {k: v for k, v in given.items() if k in named or v != before[k]}
-            origin = _changed(origin, changes)
-        else:
-            origin = _origin({"method": "base", "preset": "paper", **given}, fitted=False)
-        for name, value in {"origin": origin, **resolve(**origin)}.items():
-            object.__setattr__(self, name, value)
+    request: Request = dataclasses.field(compare=False, repr=False)
+
+    def __init__(self, request: Request | None = None, **given: Any) -> None:
+        values = _read(given)
+        if request is None:
+            request = Request.of({"method": "base", "preset": "paper", **values}, fitted=False)
+            values = request.merged()
+        for name in ("method", "preset"):
+            if values[name] != request.given[name]:
+                raise InputError(
+                    f"another {name} changes other settings too, which a copy would keep: "
+                    f"use make_settings({name}={values[name]!r}, ...)"
+                )
+        vars(self).update(defaults() | values, request=request)
         self._check_levels()
         self._check_sizes()
+
+    @classmethod
+    def of(cls, request: Request) -> "Settings":
+        return cls(request, **request.merged())
 
     def values(self) -> Values:
         return {name: getattr(self, name) for name in FIELDS}
 
+    @property
+    def asked(self) -> Request:
+        """The request, with whatever was replaced since."""
+        return self.request.giving(self.values())
+
     def with_preset(self, values: Values) -> "Settings":
         """What the same command gives with these as its preset's values."""
-        return Settings(origin={**self.origin, "preset": values})
-
-    def settled(self, **values: Any) -> "Settings":
-        """With these values, and with no other following them."""
-        given = self.values() | _read(values)
-        return Settings(origin={**self.origin, "given": given, "fitted": False})
+        return Settings.of(self.asked._replace(preset_values=values))
 
     def _check_sizes(self) -> None:
         if self.num_envs % self.minibatch:
@@ -150,35 +149,15 @@ def make_settings(**given: Any) -> Settings:
 
     What is given overrides the method (by default `iape`), which overrides the preset (`quick`).
     """
-    given.pop("origin", None)
+    given.pop("request", None)
     given = {"preset": "quick", **_read(given)}
     given.setdefault("method", PRESETS[given["preset"]].get("method", "iape"))
     refuse_unused(given)
-    return Settings(origin=_origin(given, fitted=True))
+    return Settings.of(Request.of(given))
 
 
 def _read(given: Values) -> Values:
     return dict(read_setting(name, value) for name, value in given.items())
-
-
-def _origin(given: Values, fitted: bool) -> dict[str, Any]:
-    named = given.get("env_options", {}) | given
-    seen = _read_if_valid("mode", named) or "easy", _read_if_valid("observation", named)
-    preset = preset_values(given["preset"], given.get("env", defaults()["env"]), *seen)
-    return {"given": given, "preset": preset, "fitted": fitted}
-
-
-def _read_if_valid(name: str, values: Values) -> Any:
-    """An option of that name may be a user's own, with other values than the setting has."""
-    with suppress(InputError, KeyError):
-        return read_setting(name, values[name])[1]
-
-
-def _changed(origin: dict[str, Any], changes: Values) -> dict[str, Any]:
-    given = origin["given"] | changes
-    if changes.keys() & {"preset", "env", "mode", "observation", "env_options"}:
-        return _origin(given, origin["fitted"])
-    return {**origin, "given": given}
 
 
 def _in_words(split: str, levels: Levels) -> str:

@@ -12,8 +12,8 @@ from iape.environment import MAX_LEVEL, Environment, HostEnvironment, HostPlayer
 from iape.envs.player import player_of
 from iape.errors import InputError
 from iape.observations import ObservationSpec
+from iape.parts import fingerprints
 from iape.parts.source import blamed, describe
-from iape.parts.traces import Trace, trace_of
 
 MAX_ACTIONS = 1_000_000
 PROBED_LEVELS = (0, 1, 2, 3, 4, 5, 2_000_000_000, MAX_LEVEL)
@@ -159,12 +159,24 @@ def _same(one: Episode, other: Episode) -> bool:
     )
 
 
-def trace_env(env: Environment, options: dict[str, Any]) -> Trace:
-    def play(level: Any, action: Any) -> Any:
-        state = env.reset(level)
-        return env.observe(state), env.step(state, action), env.was_truncated(state)
+def probe_env(env: Environment, told: Any) -> fingerprints.Probe:
+    """The first steps of a few levels."""
 
-    return trace_of(play, (jax.ShapeDtypeStruct((), jnp.int32),) * 2, sorted(options.items()))
+    def play(tables: Any, level: Any, actions: Any) -> Any:
+        own = env.with_tables(tables)
+
+        def step(carry: Any, action: Any) -> Any:
+            state, reward, done = own.step(carry[0], action)
+            ending = own.was_truncated(state), own.succeeded(state, carry[1] + reward)
+            place = own.num_places and own.player_place(state)
+            return (state, carry[1] + reward), (own.observe(state), reward, done, ending, place)
+
+        return jax.lax.scan(step, (own.reset(level), jnp.float32(0)), actions)[1]
+
+    levels = np.array(PROBED_LEVELS, np.int32)
+    actions = np.random.RandomState(0).randint(env.num_actions, size=(len(levels), PROBED_STEPS))
+    arguments = env.tables(), levels, actions.astype(np.int32)
+    return fingerprints.Probe(jax.vmap(play, (None, 0, 0)), arguments, (told, str(env.version)))
 
 
 def truncates(env: Environment | HostEnvironment) -> bool:

@@ -88,7 +88,7 @@ def make(name: str, **options: Any) -> Any:
 
 def make_named(part: Part, options: Options) -> Any:
     """`options` may hold those that a run has as settings, such as the mode."""
-    own = [*part.found.setting_names, "images"] if part.identity is None else []
+    own = [*part.found.setting_names, "images"] if not part.is_users else []
     settings = {key: options.pop(key) for key in own if key in options}
     return make_from(part, part.options(options) | settings)
 

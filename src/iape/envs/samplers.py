@@ -5,10 +5,13 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from iape.errors import InputError
+from iape.parts.fingerprints import Probe
 from iape.parts.loading import Kind
+from iape.parts.options import Options
 from iape.parts.source import blamed, describe
 
 
@@ -109,17 +112,23 @@ class LevelReplay:
         return shares(~state.scored, replayed) * owned / len(heads)
 
 
-def check_sampler(label: str, sampler: Any) -> None:
-    levels, steps = 6, jnp.zeros((3, 2), int)
+def probe_sampler(label: str, sampler: Any, options: Options) -> Probe:
+    """It also checks the sampler."""
+    levels, steps = 6, np.arange(12, dtype=np.int32).reshape(6, 2)
+    visits = Visits(steps // 2, steps % 3 == 0, steps % 3 == 1, np.sin(steps, dtype=np.float32))
+
+    def use(visits: Visits) -> Any:
+        first = sampler.init(levels, 2)
+        after = sampler.update(first, visits)
+        return first, after, sampler.chances(after, jnp.arange(levels) % 2, 2)
+
     with blamed(f"{label} fails on a rollout"):
-        first = jax.eval_shape(lambda: sampler.init(levels, 2))
-        visits = Visits(steps, steps == 0, steps == 1, steps.astype(float))
-        after = jax.eval_shape(sampler.update, first, visits)
-        chances = jax.eval_shape(lambda s: sampler.chances(s, jnp.arange(levels) % 2, 2), after)
+        first, after, chances = jax.eval_shape(use, visits)
     if jax.tree.map(describe, first) != jax.tree.map(describe, after):
         raise InputError(f"{label}: `update` must keep the shapes and types that `init` gives")
     if first is None or getattr(chances, "shape", None) != (levels,):
         raise InputError(f"{label} must have a state, and `chances` must give one for each level")
+    return Probe(use, (visits,), options)
 
 
 SAMPLER = Kind("sampler", {"uniform": Uniform, "plr": LevelReplay})

@@ -18,6 +18,7 @@ from iape.errors import InputError
 from iape.evaluation.revisit import stage_for
 from iape.jax_settings import usual_jax
 from iape.storage.files import local_path, replacing, writing
+from iape.storage.run_dir import RunDir
 
 GIF_SIDE = 256
 GIF_FRAME_MILLISECONDS = 70
@@ -45,7 +46,7 @@ def save_gif(
     target = folder / f"level-{level}.gif" if path is None else local_path("--gif", path)
     if target.suffix.lower() != ".gif":
         raise InputError(f"--gif {target} must end in .gif")
-    agent, config, _ = open_run(folder, encoder, memory, loss)
+    agent, config, _ = open_run(RunDir(folder), encoder, memory, loss)
     *_, settings, game, _ = stage_for(agent, config, env, env_options, mode, images)
     # That game has the network's actions.
     agent = dataclasses.replace(

@@ -1,7 +1,6 @@
 """Evaluates a run again from its saved weights."""
 
 import dataclasses
-import hashlib
 import sys
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -15,11 +14,11 @@ from iape.agents.actions import in_games_actions
 from iape.agents.agent import Agent, not_named, open_run
 from iape.analysis.caveats import about_clipping
 from iape.config.fields import MAX_EVALUATED_EPISODES, read_value
-from iape.config.parts import make_env
-from iape.config.resolve import refuse_unused
+from iape.config.parts import env_fingerprint, make_env
+from iape.config.request import refuse_unused
+from iape.config.sameness import has_changed, has_name
 from iape.config.settings import Settings
 from iape.environment import MAX_LEVEL, Environment, HostEnvironment
-from iape.envs.check import trace_env
 from iape.envs.registry import ENV
 from iape.errors import InputError, warn
 from iape.evaluation import recording, scoring
@@ -28,14 +27,14 @@ from iape.hardware import machine
 from iape.hardware.limits import check_evaluation
 from iape.hardware.sharding import Layout
 from iape.jax_settings import usual_jax
+from iape.parts.fingerprints import digest
 from iape.parts.options import spelled
-from iape.parts.traces import has_changed
 from iape.parts.typed import read_count
-from iape.runs.sameness import is_same_part
-from iape.storage import logs, results
+from iape.storage import results
+from iape.storage.config import Config
 from iape.storage.files import local_path, replacing, safe_name, writing
-from iape.storage.format import CONFIG, Config
 from iape.storage.locks import locked
+from iape.storage.run_dir import RunDir
 
 MAX_NAME = 100
 
@@ -87,19 +86,19 @@ def evaluate(
     Only a finished run that is evaluated as it was trained, with as many episodes, has its own
     results replaced. All other results go to `out`, or to a folder under `evaluations/`.
     """
-    path = local_path("the run", run)
+    folder = RunDir(local_path("the run", run))
     target = None if out is None else local_path("--out", out)
     record = None if record is None else local_path("--record", record)
     if record and record.suffix != ".npz":
         raise InputError(f"--record {record} must end in .npz")
     if probe and greedy:
         raise InputError("--probe needs episodes that differ, so it cannot be --greedy")
-    if target and (target / CONFIG).exists():
+    if target and RunDir(target).has_config:
         raise InputError(f"--out {target} holds a run, whose results would be replaced")
     devices = machine.find_devices(platform)
     machine.use_compile_cache()
     with jax.default_device(machine.local_device(devices)):
-        agent, config, checkpoint = open_run(path, encoder, memory, loss)
+        agent, config, checkpoint = open_run(folder, encoder, memory, loss)
         stage = stage_for(agent, config, env, env_options, mode, images)
         _, _, settings, environment, changes = stage
         repeats = settings.episodes if episodes is None else episodes
@@ -113,7 +112,8 @@ def evaluate(
             is_usual = settings.episodes == agent.settings.episodes
             named = changes if is_usual else [*changes, f"episodes={settings.episodes}"]
             is_own = not named and agent.steps == settings.total_steps
-            target = path if is_own else path / "evaluations" / _name(settings, named, agent.steps)
+            other = folder.path / "evaluations" / _name(settings, named, agent.steps)
+            target = folder.path if is_own else other
         print(machine.describe(devices, len(devices)), flush=True)
         evaluator = stage.evaluator(count, devices[0].platform, greedy)
         play = partial(stage.play, devices[0].platform, greedy)
@@ -124,7 +124,7 @@ def evaluate(
             with replacing(record) as file:
                 np.savez_compressed(file, **steps)  # type: ignore[arg-type]
         notes = scoring.notes_on_levels(config, agent.settings, splits, checkpoint.played())
-        notes += about_clipping(logs.read_rows(path), agent.steps)
+        notes += about_clipping(folder.rows(), agent.steps)
         with locked(target):
             summary, tables = scoring.score(
                 evaluator, agent.variables, agent.steps, settings, splits, notes
@@ -133,7 +133,7 @@ def evaluate(
                 summary |= {"greedy": bool(greedy), "env_options": settings.env_options}
             if probe:
                 tables[results.PROBE] = recording.probe_rows(play, settings)
-            results.write(target, summary, tables, keeps_others=target == path)
+            results.write(target, summary, tables, keeps_others=target == folder.path)
     print(f"Results: {target}", file=sys.stderr)
     return summary | ({"probe": tables[results.PROBE]} if probe else {})
 
@@ -154,7 +154,7 @@ def record(
     images: str | Path | None = None,
 ) -> dict[str, np.ndarray]:
     """Arrays with one row a step, of the very episodes that `evaluate` plays on those levels."""
-    agent, config, _ = open_run(local_path("the run", run), encoder, memory, loss)
+    agent, config, _ = open_run(RunDir(local_path("the run", run)), encoder, memory, loss)
     stage = stage_for(agent, config, env, env_options, mode, images)
     settings = dataclasses.replace(stage.settings, episodes=episodes)  # type: ignore[arg-type]
     splits, _ = _splits(settings, levels, None, None)
@@ -183,25 +183,24 @@ def stage_for(
     if env is None and (ENV.built_in(trained.env) is None or trained.env.count(":") > 1):
         raise not_named("env", trained.env)
     part = ENV.load(trained.env if env is None else env)
-    is_same, options = is_same_part(config, part), trained.env_options
-    if not is_same:
-        if part.name == trained.env:
-            warn(f"{part.label} has changed since this run was trained")
+    options = trained.env_options
+    if part.is_users or part.name != trained.env:
         options = {name: value for name, value in options.items() if name in part.defaults()}
     options = options | {spelled(name): value for name, value in (env_options or {}).items()}
-    values = trained.values() | {"env": part.name}
-    if mode is not None and part.identity is not None:
+    values: dict[str, Any] = trained.values() | {"env": part.name}
+    if mode is not None and part.is_users:
         options["mode"] = mode
     elif mode is not None:
         values["mode"] = read_value("mode", mode)
         refuse_unused({"env": part.name, "mode": values["mode"]})
     for option, name in (
-        getattr(part.found, "setting_names", {}).items() if not part.identity else ()
+        getattr(part.found, "setting_names", {}).items() if not part.is_users else ()
     ):
         values[name] = options.pop(option, values[name])
-    settings = trained.with_preset({}).settled(**values | {"env_options": options})
-    made, options = make_env(settings, {"env": part} if part.identity else {}, images)
-    settings = settings.settled(env_options=options)
+    values["env_options"] = options
+    settings = dataclasses.replace(trained, **values)
+    made, options = make_env(settings, {"env": part} if part.is_users else {}, images)
+    settings = dataclasses.replace(settings, env_options=options)
 
     spec, actions = agent.network.spec, agent.network.num_actions
     if (made.spec.shape, made.spec.dtype, made.num_actions) != (spec.shape, spec.dtype, actions):
@@ -215,15 +214,15 @@ def stage_for(
         for s in (trained, settings)
     )
     changes = [f"{name}={value}" for name, value in now.items() if before.get(name) != value]
-    if is_same and str(made.version) != str(config["env_version"]):
+    then, take = config.fingerprint("env"), partial(env_fingerprint, settings, part, made)
+    found = take()
+    if not has_name(part, trained.env, then, found):
+        changes.append((found.program or found.source or "")[:6])
+    elif str(made.version) != str(config.env_version):
         changes.append(f"version={made.version}")
-    if not is_same:
-        changes.append((part.identity or "")[:6])
-    elif isinstance(made, Environment):
-        trace = partial(trace_env, made, options)
-        if has_changed(config["traces"].get("env"), trace):
-            warn(f"{part.label} has changed since this run was trained")
-            changes.append(trace()["sha256"][:6])
+    elif has_changed(then, found, take):
+        warn(f"{part.label} has changed since this run was trained")
+        changes.append(digest(found)[:6])
     return Stage(agent, config, settings, made, changes)
 
 
@@ -253,5 +252,5 @@ def _name(settings: Settings, changes: list[str], step: int) -> str:
     whole = "-".join(filter(None, [settings.env, *changes]))
     name = safe_name(whole)
     if len(name) > MAX_NAME or any(safe_name(change) != change for change in changes):
-        name = f"{name[-MAX_NAME:]}-{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
+        name = f"{name[-MAX_NAME:]}-{digest(whole)[:6]}"
     return f"{name}-step{step}"

@@ -15,7 +15,7 @@ from iape.envs.registry import blind_return_of, facts_of
 from iape.evaluation.episodes import Episodes, Evaluator, Jobs, jobs_for
 from iape.networks import Network
 from iape.parts.typed import decimals_for
-from iape.storage.format import Config
+from iape.storage.config import Config
 from iape.storage.results import EPISODES, HEADS, POLICIES, Rows
 
 CPU_WIDTH, ACCELERATOR_WIDTH = 32, 512
@@ -45,7 +45,7 @@ def make_evaluator(
     width = min(episodes, ACCELERATOR_WIDTH if on_accelerator else CPU_WIDTH)
     rest |= {
         "max_steps": settings.max_episode_steps,
-        "format_1_repeats": config["format_1_repeats"],
+        "format_1_repeats": config.format_1_repeats,
     }
     return Evaluator(env, network, policy, width=width, **rest)
 
@@ -101,13 +101,13 @@ def score(
 
 def notes_on_levels(config: Config, trained: Settings, splits: Splits, played: Any) -> list[str]:
     """Where a split's name promises more than happened. `played` is None if it is not known."""
-    notes = list(config["notes"])
+    notes = list(config.notes)
     if "train" in splits and played is not None and not played.all():
         notes.append(
             f"training never played {np.sum(~played)} of the {len(played)} levels that are "
             "evaluated as `train`" + (", since it was unbounded" if trained.unbounded else "")
         )
-    sources = (config["initial_weights"] or {}).get("trained_on", [])
+    sources = (config.initial_weights or {}).get("trained_on", [])
     game = facts_of(trained.env, trained.mode).game or trained.env
     drawn = [
         Levels(*own) for env, *own in sources if game in (env, facts_of(env, trained.mode).game)

@@ -73,21 +73,30 @@ class BoundLoss:
         """The module's, in the shapes that the loss's own use of it gives them."""
         if self.hooks.module is None:
             return variables
-        own = self.hooks.module.init(key, method=lambda module: self.on_zeros(module, key))
+        blank = jax.tree.map(jnp.zeros_like, self.minibatch_shapes())
+        own = self.hooks.module.init(key, method=lambda module: self.alone(module, key, *blank))
         return with_part(variables, WEIGHTS, own)
 
-    def on_zeros(self, variables: Any, key: Array, outputs: Any = None) -> tuple[Any, Any]:
+    def minibatch_shapes(self) -> tuple[Outputs, Trajectory, Any]:
+        size = self.shapes[0].logits.shape[:2]
+        real, whole, flags = (jax.ShapeDtypeStruct(size, t) for t in ("float32", "int32", bool))
+        trajectory = Trajectory(whole, real, flags, flags, whole, whole, real, real)  # type: ignore[arg-type]
+        return self.shapes[0], trajectory, self.shapes[1]
+
+    def alone(
+        self, variables: Any, key: Array, outputs: Outputs, steps: Trajectory, observations: Array
+    ) -> tuple[Any, Any]:
         """The function's result and `prepare`'s, with no network."""
-        zeros, observations = jax.tree.map(jnp.zeros_like, self.shapes)
-        outputs = zeros if outputs is None else outputs
-        real, whole, flags = (jnp.zeros(outputs.logits.shape[:2], t) for t in (float, int, bool))
-        trajectory = Trajectory(whole, real, flags, flags, whole, whole, real, real)
         seen = observations[:-1], observations[-1]
-        variables, prepared = self.prepare(variables, trajectory, real[0], *seen, key)
-        trajectory = trajectory._replace(prepared=prepared)
-        return self(variables, outputs, trajectory, observations, lambda _: outputs, key)[
-            1
-        ], prepared
+        variables, prepared = self.prepare(variables, steps, steps.behaviour_values[0], *seen, key)
+
+        def replay(changed: Array) -> Outputs:  # It only has to depend on the change.
+            return jax.tree.map(
+                lambda own: own * (1 + jnp.diff(changed.ravel().astype(float)).std() / 255), outputs
+            )
+
+        steps = steps._replace(prepared=prepared)
+        return self(variables, outputs, steps, observations, replay, key)[1], prepared
 
     def _run(
         self, hook: Callable[..., Any], variables: Any, arguments: Any, key: Array, **offered: Any

@@ -12,6 +12,7 @@ import flax.linen as nn
 from jax import Array
 
 from iape import ensemble
+from iape.parts.declare import MAX_STEPS, SHARE, setting
 
 Metrics = dict[str, Array]
 
@@ -35,22 +36,45 @@ class Trajectory(NamedTuple):
 
 @dataclass(frozen=True)
 class LossSettings:
-    """The run's settings of the same names."""
+    """Those of a run's settings that a loss is given. The defaults are Table 3's."""
 
-    gamma: float = 0.99
-    n: int = 256
-    w_min: float = 0.5
-    w_max: float = 2.0
-    value_weight: float = 0.5
-    entropy_weight: float = 0.0
-    vtrace_clip: float = 1.0
-    gae_lambda: float = 0.95
-    ppo_clip: float = 0.2
-    leep_weight: float = 0.1
-    value_clip: float = 0.0
-    advantages: str = "auto"
-    advantage_floor: float = 0.0
-    control_variate: bool = False
+    gamma: float = setting(0.99, "The discount.", **SHARE, traced=True)
+    n: int = setting(256, "Steps before the target bootstraps, in Eq. 31.", most=MAX_STEPS)
+    w_min: float = setting(0.5, "The lower bound on an importance weight.", **SHARE, traced=True)
+    w_max: float = setting(
+        2.0, "The upper bound on an importance weight.", least=1, is_bound=True, traced=True
+    )
+    value_weight: float = setting(
+        0.5, "The weight of the squared value error.", least=0, traced=True
+    )
+    entropy_weight: float = setting(0.0, "The weight of the entropy bonus.", least=0, traced=True)
+    vtrace_clip: float = setting(
+        1.0, "For vtrace: the bound on each ratio; by default --heads.", is_bound=True, traced=True
+    )
+    gae_lambda: float = setting(0.95, "For ppo, leep and plr: GAE's lambda.", **SHARE, traced=True)
+    ppo_clip: float = setting(
+        0.2, "For ppo and leep: how far the ratio may move from 1.", is_bound=True, traced=True
+    )
+    leep_weight: float = setting(
+        0.1, "For leep: the weight of KL(head || link).", least=0, traced=True
+    )
+    value_clip: float = setting(
+        0.0, "For ppo and leep: the same for the value; 0 is off.", least=0, is_switch=True
+    )
+    advantages: str = setting(
+        "auto",
+        "Whether to normalise them within a minibatch; auto does for ppo and leep alone.",
+        choices=("auto", "raw", "normalised"),
+    )
+    advantage_floor: float = setting(
+        0.0,
+        "Normalising divides them by at least this, so that noise stays small.",
+        least=0,
+        traced=True,
+    )
+    control_variate: bool = setting(
+        False, "Let Eq. 31's weights multiply differences of values, and not whole ones."
+    )
 
 
 @dataclass(frozen=True)
@@ -79,8 +103,3 @@ class Loss:
     stepwise: bool = False
     critic: nn.Module | None = None
     critic_passes: int = 1
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A loss is identified by this, so hooks that came later count only where they are used."""
-        later = () if self.critic is not None else ("critic", "critic_passes")
-        return {name: value for name, value in vars(self).items() if name not in later}

@@ -1,26 +1,34 @@
 """Finds a loss by its name, and checks it."""
 
+import dataclasses
 import inspect
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from iape.errors import InputError
 from iape.losses import BUILT_IN
 from iape.losses.calling import BoundLoss, asked_for
-from iape.losses.interface import Loss, LossSettings
+from iape.losses.interface import Loss, LossSettings, Trajectory
 from iape.networks import Outputs
 from iape.networks.network import encode
+from iape.parts.fingerprints import Probe, made_up
 from iape.parts.loading import Kind, Part
 from iape.parts.options import Options, defaults_of
-from iape.parts.source import blamed, describe
-from iape.parts.traces import KEY, Trace, trace_of
+from iape.parts.source import describe
 from iape.parts.typed import read_count
 
 MAX_PASSES = 10_000
 OFFERED = ("key", "module", "forward", "final_observations")
+PROBED_SHAPES = (6, 4, 2, 3), (7, 4, 2), (7, 4, 1)  # Of the logits, values and observations.
+# Between them, they reach every branch of the built-in losses.
+PROBED_SETTINGS = (
+    LossSettings(n=3, entropy_weight=0.1, value_clip=0.2),
+    LossSettings(n=3, advantages="normalised", advantage_floor=0.1, control_variate=True),
+)
 # The log's own columns. A test holds this to those of a real run.
 RESERVED_METRICS = {
     *("step", "loss", "steps_per_second", "episodes", "episode_return", "episode_length"),
@@ -66,35 +74,50 @@ def make_loss(part: Part, options: Options, settings: LossSettings, shapes: Any)
         )
     for name in ("passes", "critic_passes"):
         read_count(f"{part.label}: `{name}`", getattr(loss, name), most=MAX_PASSES)
-    return BoundLoss(loss, settings, options, part.identity is None, shapes)
+    return BoundLoss(loss, settings, options, not part.is_users, shapes)
 
 
-def trace_loss(label: str, loss: BoundLoss) -> Trace:
-    """Checks the loss and its hooks on the way. Compiles nothing."""
+def probe_loss(label: str, loss: BoundLoss) -> Probe:
+    """Its values, gradients and policies. It also checks the loss and its hooks.
 
-    def use(key: Any, outputs: Outputs) -> Any:
-        variables, hooks = loss.with_first_variables({"params": {}}, key), loss.hooks
+    A built-in one is probed at a small size, and a user's as the run has it.
+    """
+    hooks, variants = loss.hooks, [loss]
+    if loss.is_built_in:
+        shapes = [jax.ShapeDtypeStruct(shape, "float32") for shape in PROBED_SHAPES]
+        small = {"shapes": (Outputs(*shapes[:2]), shapes[2])}  # type: ignore[arg-type]
+        variants = [dataclasses.replace(loss, settings=own, **small) for own in PROBED_SETTINGS]
+
+    def use(loss: BoundLoss, key: Any, outputs: Outputs, steps: Trajectory, seen: Any) -> Any:
+        variables = loss.with_first_variables({"params": {}}, key)
         if hooks.module and not jax.tree.leaves(variables):
             raise InputError(f"{label}: its module must be used")
-        heads = jnp.zeros(outputs.logits.shape[1], int)
-        policies = [policy(outputs.logits[0], heads) for policy in (hooks.act, hooks.evaluate)]
-
-        if hooks.critic is not None:
-            frames = jnp.zeros((1, *loss.shapes[1].shape[2:]))
-            hooks.critic.init(key, frames, False, method=encode)  # So that it is in the trace.
+        policies = [own(outputs.logits[0], steps.heads[0]) for own in (hooks.act, hooks.evaluate)]
+        frames = seen[0].astype(float)
+        critic = hooks.critic and hooks.critic.init_with_output(key, frames, False, method=encode)
 
         def total(params: Any, outputs: Outputs) -> Any:
-            (value, metrics), prepared = loss.on_zeros(
-                {**variables, "params": params}, key, outputs
-            )
+            own = {**variables, "params": params}
+            (value, metrics), prepared = loss.alone(own, key, outputs, steps, seen)
             _check_results(label, outputs, value, metrics, prepared, policies)
-            return jnp.asarray(value, float), metrics
+            return jnp.asarray(value, float)
 
-        return jax.grad(total, argnums=(0, 1), has_aux=True)(variables["params"], outputs), policies
+        found = jax.value_and_grad(total, argnums=(0, 1))(variables["params"], outputs)
+        return found, policies, critic, hooks.critic_passes
 
-    with blamed(f"{label} fails on a minibatch"):
-        given = loss.settings, sorted(loss.options.items()), loss.shapes
-        return trace_of(use, (KEY, loss.shapes[0]), given)
+    outputs, steps, seen = made_up(variants[0].minibatch_shapes())
+    heads, actions = outputs.logits.shape[2:]
+    steps = steps._replace(
+        actions=steps.actions % actions,
+        truncated=steps.truncated & steps.done,
+        heads=steps.heads % heads,
+        behaviour_log_probs=-np.abs(steps.behaviour_log_probs),
+    )
+    return Probe(
+        lambda *given: [use(variant, *given) for variant in variants],
+        (np.zeros(2, np.uint32), outputs, steps, seen),
+        [(variant.settings, sorted(loss.options.items())) for variant in variants],
+    )
 
 
 def _check_results(

@@ -16,12 +16,11 @@ from iape.networks.modules import (
     make_module,
     module_defaults,
     restarted,
-    without_options,
 )
+from iape.parts.fingerprints import KEY
 from iape.parts.loading import Kind, Part
 from iape.parts.options import Options
 from iape.parts.source import blamed, describe
-from iape.parts.traces import KEY
 
 MEMORIES: dict[str, Any] = {"lstm": Belief, "gru": nn.GRUCell, "none": False}
 
@@ -31,12 +30,12 @@ def _defaults(found: Any) -> Options:
     return {} if any(found is own for own in MEMORIES.values()) else module_defaults(found)
 
 
-MEMORY = Kind("memory", MEMORIES, _defaults, without_options)
+MEMORY = Kind("memory", MEMORIES, _defaults)
 
 
 def make_cell(part: Part, options: Options, units: int, width: int, dtype: Any) -> nn.Module | None:
     """None for `lstm` and `none`, which the network has itself. `width` is that of its inputs."""
-    if part.identity is None:
+    if not part.is_users:
         return nn.GRUCell(units, dtype=dtype) if part.name == "gru" else None
     cell = make_module(part, options, features=units)
     if not hasattr(cell, "initialize_carry"):

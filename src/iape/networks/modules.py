@@ -26,16 +26,6 @@ def module_defaults(found: Any) -> Options:
     return defaults_of(found, NOT_OPTIONS) if callable(found) else {}
 
 
-def without_options(found: Any) -> Any:
-    """So that a module and its class, with the same options, are one part."""
-    if not isinstance(found, nn.Module):
-        return found, {}
-    options = (*module_defaults(found), *NOT_OPTIONS)
-    fields = (field for field in dataclasses.fields(found) if field.name not in options)
-    values = ((field, getattr(found, field.name)) for field in fields)
-    return type(found), {field.name: value for field, value in values if value is not field.default}
-
-
 def make_module(part: Part, options: Options, **offered: Any) -> nn.Module:
     """A class gets those of `offered` that it has no default for."""
     with blamed(f"{part.label} cannot be made"):

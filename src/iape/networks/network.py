@@ -16,7 +16,7 @@ from iape.networks.heads import HEAD_INITS, Heads
 from iape.networks.memories import unroll
 from iape.networks.modules import kept, statistics
 from iape.observations import ObservationSpec
-from iape.parts.traces import KEY
+from iape.parts.fingerprints import KEY
 
 NORMS = ("batch", "layer", "none")
 OBSERVATION_SCALING = "observation_scaling"  # The collection that holds its statistics.

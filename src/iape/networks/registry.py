@@ -5,16 +5,19 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from iape.errors import InputError
 from iape.networks.encoders import ENCODERS
-from iape.networks.modules import PROBE_BATCH, make_module, module_defaults, without_options
-from iape.networks.network import Network, encode
+from iape.networks.modules import PROBE_BATCH, make_module, module_defaults
+from iape.networks.network import Inputs, Network, encode
 from iape.observations import ObservationSpec
+from iape.parts.fingerprints import KEY, Probe, made_up
 from iape.parts.loading import Kind, Part
 from iape.parts.options import Options
 from iape.parts.source import blamed, describe
-from iape.parts.traces import KEY, Trace, trace_of
+
+PROBED_SPEC = ObservationSpec((8, 8, 3), "uint8", (8, 8, 3))
 
 
 def _defaults(found: Any) -> Options:
@@ -22,14 +25,14 @@ def _defaults(found: Any) -> Options:
     return {} if any(found is own for own in ENCODERS.values()) else module_defaults(found)
 
 
-ENCODER = Kind("encoder", ENCODERS, _defaults, without_options)
+ENCODER = Kind("encoder", ENCODERS, _defaults)
 
 
 def make_encoder(
     part: Part, options: Options, spec: ObservationSpec, **sizes: Any
 ) -> tuple[nn.Module, int]:
     """With the number of its features. `sizes` are for the built-in encoders."""
-    if part.identity is None:
+    if not part.is_users:
         return part.found(spec, **sizes), sizes["units"]
     encoder = make_module(part, options)
     observations = jax.ShapeDtypeStruct((PROBE_BATCH, *spec.shape), sizes["dtype"])
@@ -52,22 +55,46 @@ def make_encoder(
     return encoder, shape[1]
 
 
-def trace_network(label: str, network: Network, options: Any) -> Trace:
-    """As it acts and as it learns. That is also the last check of a user's part in it."""
+def probe_network(part: Part, network: Network, options: Options, width: int) -> Probe:
+    """Of an encoder, or of a memory with the heads, on `width` features.
 
-    def use(key: Any) -> Any:
-        variables, memory = network.initial_variables(key), network.blank_memory(PROBE_BATCH)
-        inputs = network.blank_inputs(2, PROBE_BATCH)
+    A built-in one is probed at a small size, and a user's as the run has it.
+    """
+    spec, units = ObservationSpec((width,), "float32"), network.memory_units
+    if part.kind is ENCODER and part.is_users:
+        probed = Network(network.spec, 2, network.encoder, memory_units=None, norm="none")
+    elif part.kind is ENCODER:
+        probed = Network(PROBED_SPEC, 2, part.found(PROBED_SPEC, 4, 2), memory_units=None)
+    elif part.is_users:
+        probed = Network(
+            spec, network.num_actions, Unchanged(), 1, units, "none", cell=network.cell
+        )
+    else:
+        spec, cell = ObservationSpec((3,), "float32"), network.cell and nn.GRUCell(4)
+        probed = Network(spec, 2, Unchanged(), 2, units and 4, "layer", cell=cell)
+
+    def use(key: Any, inputs: Inputs) -> Any:
+        memory = probed.blank_memory(2)
+        if not part.is_users:  # Its first weights take longer to compile than all else.
+            variables = made_up(jax.eval_shape(probed.initial_variables, key))
+            return probed.replay(variables, memory, inputs, key)[1]
+        variables = probed.initial_variables(key)
 
         def size(params: Any) -> Any:
-            found = network.replay({**variables, "params": params}, memory, inputs, key)
-            return found[1].logits.sum(), found
+            found = probed.replay({**variables, "params": params}, memory, inputs, key)
+            return jnp.square(found[1].beliefs).mean(), (found[0], found[1][2:])
 
-        acted = network.apply(variables, memory, inputs)
+        acted = probed.apply(variables, memory, inputs)
         return acted, jax.grad(size, has_aux=True)(variables["params"])
 
-    with blamed(f"{label} fails on a minibatch"):
-        return trace_of(use, (KEY,), options)
+    inputs = made_up(jax.eval_shape(lambda: probed.blank_inputs(3, 2)))
+    inputs = inputs._replace(first=np.array([[1, 1], [0, 0], [0, 1]], bool))
+    return Probe(use, (np.zeros(2, np.uint32), inputs), options)
+
+
+class Unchanged(nn.Module):
+    def __call__(self, observations: Any) -> Any:
+        return observations
 
 
 def checked_critic(label: str, critic: Any, network: Network) -> nn.Module:

@@ -1,1 +1,1 @@
-"""Finding an environment, encoder, loss or sampler by its name, with its options and identity."""
+"""Finding a part, such as a loss, by its name, with its options and fingerprint."""

@@ -8,8 +8,8 @@ from iape.errors import InputError, choose
 from iape.parts.options import spelled
 from iape.parts.typed import MAX_INT32, flag, read_integer, read_number, read_truth
 
-MAX_REAL = 1e30
-SINCE_FORMAT_1 = object()
+MAX_REAL, MAX_STEPS = 1e30, 10**15
+SHARE: dict[str, Any] = {"least": 0, "most": 1}
 SYNONYMS = {"float32": "f32", "fp32": "f32", "bfloat16": "bf16"}
 
 
@@ -21,7 +21,8 @@ class Declaration(NamedTuple):
     canonical: Callable[[str], str] | None = None
     only_recorded: bool = False  # It changes what is recorded of the agent, and not the agent.
     is_bound: bool = False  # Then `inf` turns it off.
-    older: Any = SINCE_FORMAT_1  # Its value in folders that were written before it existed.
+    traced: bool = False  # The compiled step is passed it, so a sweep over it compiles once.
+    is_switch: bool = False  # Traced too, but at 0 its work is left out of the program.
 
 
 def setting(default: Any, help: str, **declared: Any) -> Any:
@@ -29,11 +30,6 @@ def setting(default: Any, help: str, **declared: Any) -> Any:
     if isinstance(default, dict):
         return dataclasses.field(default_factory=dict, hash=False, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
-
-
-def added(default: Any, help: str, **declared: Any) -> Any:
-    """A setting that old folders lack. Unless `older` says otherwise, they had its default."""
-    return setting(default, help, **{"older": default, **declared})
 
 
 def read_field(field: dataclasses.Field[Any], given: Any) -> Any:

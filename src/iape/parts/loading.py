@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from iape.errors import InputError, choose
-from iape.parts.identity import identify
 from iape.parts.options import Options, defaults_of, read_options
 from iape.parts.source import blamed
 
@@ -24,7 +23,7 @@ class Part(NamedTuple):
     kind: "Kind"
     name: str
     found: Any
-    identity: str | None = None  # A built-in part has none.
+    is_users: bool = False
     file_sha256: str | None = None
 
     @property
@@ -50,7 +49,6 @@ class Kind:
     name: str
     table: Mapping[str, Any]
     defaults: Callable[[Any], Options] = defaults_of
-    without_options: Callable[[Any], Any] = lambda found: found  # What is identified.
 
     def built_in(self, name: str) -> Any:
         """The table's entry of that canonical name, or None."""
@@ -66,9 +64,7 @@ class Kind:
     def load(self, given: Any) -> Part:
         """Runs the file or module that `given` names, if it names one."""
         if not isinstance(given, str):
-            name = f"{IN_PYTHON}:{_name_of(given)}"
-            identity = identify(f"the {self.name} {name}", self.without_options(given))
-            return Part(self, name, given, identity)
+            return Part(self, f"{IN_PYTHON}:{_name_of(given)}", given, True)
         name = self.canonical_name(given)
         if (found := self.built_in(name)) is not None:
             return Part(self, name, found)
@@ -81,9 +77,9 @@ class Kind:
             own = [key for key, value in vars(module).items() if _is_own(key, value, module)]
             spelling = choose(f"{label}: the name", attribute, own)
             raise InputError(f"{label} is unknown: did you mean {place}:{spelling}?")
-        found = getattr(module, attribute)
-        identity = identify(label, self.without_options(found), module.__name__.partition(".")[0])
-        return Part(self, name, found, identity, hashlib.sha256(source).hexdigest())
+        return Part(
+            self, name, getattr(module, attribute), True, hashlib.sha256(source).hexdigest()
+        )
 
 
 def _name_of(given: Any) -> str:

@@ -27,7 +27,8 @@ def write_exports(folder: Path, groups: list[Group]) -> None:
 
 def _run_row(label: str, record: Record) -> dict[str, Any]:
     row = {"run": record.name, "label": label, **flattened(record.settings.values())}
-    row["extensions"] = len(record.config["extensions"])
+    row["steps"] = record.settings.total_steps
+    row["extensions"] = len(record.config.extensions)
     for split in SPLIT_WORDS:
         played = record.played.get(split)
         row[f"{split}_return"] = played and float(played.returns.mean())

@@ -27,9 +27,11 @@ def table_notes(
 ) -> list[str]:
     notes = _about_blind_play(blind_return)
     notes += [text for name, text in DEFINITIONS.items() if name in table.columns]
-    if groups[0].usual:
-        usual = markdown_text(", ".join(groups[0].usual))
-        notes.append(f"Unless a label says otherwise, these differ from the paper's: {usual}.")
+    if presets := sorted({group.traits["preset"] for group in groups}):
+        notes.append(
+            f"What a label does not give is from the method, and from `{'` or `'.join(presets)}`. "
+            "runs.csv has every setting."
+        )
     if few := [markdown_text(g.label) for g in groups if len(g.records) < MIN_SEEDS]:
         notes.append(f"Too few seeds for an interval, which needs {MIN_SEEDS}: {', '.join(few)}.")
     return [*notes, *_about_references(table, baseline), *map(markdown_text, _caveats(groups))]

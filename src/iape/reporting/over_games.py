@@ -120,7 +120,8 @@ def _named(agents: list[Agent], remarks: tuple[str, ...]) -> list[tuple[Group, A
         for name in traits:
             values = [str(group.traits.get(name)) for group in agent]
             traits[name] = "/".join(values) if len(set(values)) > 1 else traits[name]
-        return dataclasses.replace(agent[0], traits=traits)
+        departures = frozenset.union(*(group.departures for group in agent)) & traits.keys()
+        return dataclasses.replace(agent[0], traits=traits, departures=departures)
 
     merged = [as_one(agent) for agent in agents]
     by_key = {group.key: agent for group, agent in zip(merged, agents, strict=True)}

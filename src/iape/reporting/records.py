@@ -1,7 +1,8 @@
 """Reads the finished runs under a folder. What cannot be used is named, with its cause."""
 
+import dataclasses
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +12,11 @@ from iape.analysis import caveats
 from iape.config.settings import Settings
 from iape.errors import InputError
 from iape.storage import logs, results
-from iape.storage.format import CONFIG, Config, read_config, settings_of
+from iape.storage.config import Config
 from iape.storage.manifest import read_manifest
 from iape.storage.results import Played
+from iape.storage.run_dir import CONFIG, RunDir
 
-MARKS_OF_A_RUN = (CONFIG, "checkpoints", logs.METRICS)
 REPAIR = "run its command again to repair it"
 
 
@@ -24,13 +25,16 @@ class Record(NamedTuple):
 
     name: str
     config: Config  # Its steps and extensions are those behind the results.
-    settings: Settings
     played: Mapping[str, Played]
     policies: Mapping[str, Mapping[int, np.ndarray]]
     heads: Mapping[str, Mapping[int, Played]]
     probe: Mapping[str, float]
     curve: list[dict[str, Any]]
     notes: list[str]
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
 
 
 def read_records(root: Path) -> tuple[list[Record], dict[str, str]]:
@@ -39,14 +43,14 @@ def read_records(root: Path) -> tuple[list[Record], dict[str, str]]:
         raise InputError(f"{root} is not a folder")
     listed = read_manifest(root)
     left_out = {name: f"failed: {why}" if why else "not started" for name, why in listed.items()}
-    paths = list(_run_folders(root, ()))
-    if not paths and not listed:
+    runs = list(RunDir.under(root))
+    if not runs and not listed:
         raise InputError(f"{root} holds no run and no study")
     records = []
-    for path in paths:
-        name = path.relative_to(root).as_posix()
+    for run in runs:
+        name = run.path.relative_to(root).as_posix()
         try:
-            record = _read(path, name)
+            record = _read(run, name)
         except InputError as error:
             left_out[name] = f"cannot be read: {error}"
             continue
@@ -61,30 +65,17 @@ def read_records(root: Path) -> tuple[list[Record], dict[str, str]]:
     return records, left_out
 
 
-def _run_folders(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Links are followed, but never round in a circle."""
-    if not folder.exists():
-        yield folder
-    elif folder.resolve() not in above:
-        if any((folder / name).exists() for name in MARKS_OF_A_RUN):
-            yield folder
-        for inner in sorted(folder.iterdir()):
-            is_folder = inner.is_dir() or (inner.is_symlink() and not inner.exists())
-            if is_folder and inner.name != "checkpoints":
-                yield from _run_folders(inner, (*above, folder.resolve()))
-
-
-def _read(path: Path, name: str) -> Record | None:
-    if not path.exists():
+def _read(run: RunDir, name: str) -> Record | None:
+    if not run.path.exists():
         raise InputError("it is a link to a folder that does not exist")
-    if not (path / CONFIG).exists():
+    if not run.has_config:
         raise InputError(f"it has no {CONFIG}: {REPAIR}")
-    config = _as_finished(read_config(path), results.finished_steps(path))
+    config = _as_finished(run.config(), run.finished_steps)
     if config is None:
         return None
-    settings = settings_of(config)
+    settings = config.settings
     try:
-        found = results.read(path, settings.ranges, config["num_actions"], settings.heads)
+        found = run.results(config)
     except InputError as error:
         raise InputError(f"{error}; {REPAIR}") from error
     notes, played = list(found.summary.get("notes", [])), dict(found.played)
@@ -98,32 +89,24 @@ def _read(path: Path, name: str) -> Record | None:
             played[split] = own._replace(successes=np.nan_to_num(own.successes))
     if settings.evaluate_heads and settings.heads > 1 and not found.heads:
         notes.append(f"its heads are left out, since {results.HEADS} is missing: {REPAIR}")
-    rows = logs.read_rows(path)
+    rows = run.rows()
     notes += caveats.about_training(rows, settings.total_steps)
-    curve = _curve(path, rows, settings.total_steps)
+    curve = _curve(run.path, rows, settings.total_steps)
     if not curve:
         notes.append(f"its curve is left out, since {logs.METRICS} is short or damaged")
-    return Record(
-        name,
-        config,
-        settings,
-        played,
-        found.policies,
-        found.heads,
-        found.probe,
-        curve,
-        [*dict.fromkeys(notes)],
-    )
+    notes = [*dict.fromkeys(notes)]
+    return Record(name, config, played, found.policies, found.heads, found.probe, curve, notes)
 
 
 def _as_finished(config: Config, steps: int | None) -> Config | None:
     """The run as it was at those steps. One that is being extended keeps its earlier results."""
-    if steps == settings_of(config).total_steps:
-        return {**config, "steps": steps, "steps_asked": config["steps"]}
-    for index, extension in enumerate(config["extensions"]):
+    if steps == config.settings.total_steps:
+        return config
+    for index, extension in enumerate(config.extensions):
         if extension["at"] == extension["steps_before"] == steps:
-            earlier = config["extensions"][:index]
-            return {**config, "steps": steps, "steps_asked": steps, "extensions": earlier}
+            settings = dataclasses.replace(config.settings, steps=steps)
+            earlier = config.extensions[:index]
+            return dataclasses.replace(config, settings=settings, extensions=earlier)
     return None
 
 

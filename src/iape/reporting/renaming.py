@@ -15,7 +15,7 @@ def check_form(renames: Sequence[str]) -> None:
 
 def renamed(conditions: Conditions, renames: Sequence[str]) -> Conditions:
     check_form(renames)
-    labels = list(dict.fromkeys(g.label for groups in conditions.values() for g in groups))
+    labels = {g.label: g for groups in conditions.values() for g in groups}
     names = dict(_split(word, labels) for word in renames)
 
     def rename(group: Group) -> Group:
@@ -31,9 +31,14 @@ def renamed(conditions: Conditions, renames: Sequence[str]) -> Conditions:
     return found
 
 
-def _split(word: str, labels: list[str]) -> tuple[str, str]:
-    """Labels and names may both hold an equals sign."""
+def _split(word: str, rows: dict[str, Group]) -> tuple[str, str]:
+    """Labels and names may both hold an equals sign. What all rows share may be left out."""
+    labels = {label: label for label in rows}
+    for label, group in rows.items():
+        shared = group.shared if len(rows) > 1 else group.variant
+        own = tuple(part for part in group.variant if part not in shared)
+        labels.setdefault(dataclasses.replace(group, variant=own).label, label)
     for place in (place for place, character in enumerate(word) if character == "="):
         if word[:place].strip() in labels:
-            return word[:place].strip(), word[place + 1 :].strip()
-    raise InputError(f"--rename {word!r} names no row; the rows are: {'; '.join(labels)}")
+            return labels[word[:place].strip()], word[place + 1 :].strip()
+    raise InputError(f"--rename {word!r} names no row; the rows are: {'; '.join(rows)}")

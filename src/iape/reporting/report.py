@@ -196,7 +196,6 @@ class Report:
         figure.suptitle(", ".join(words), parse_math=False)
         alike = [other for other in among if _file_name(other) == game]
         name += f"-{alike.index(condition) + 1}" * (len(alike) > 1)
-        # The notebook of iape 0.2.0 opens the figures of a lone game by their short names.
         is_lone = all(other.env == env for other in self._conditions)
         self._add_figure(caption, figure, f"{game}-{name}", *[name] * is_lone)
 

@@ -21,7 +21,8 @@ METHOD_NAMES = {
 
 def in_words(group: Group) -> str:
     """Its label as a reader would say it. A user's own name stays as it is."""
-    return ", ".join([group.name or METHOD_NAMES[group.method], *map(_phrase, group.variant)])
+    own = (_phrase(word) for word in group.variant if word not in group.shared)
+    return ", ".join([group.name or METHOD_NAMES[group.method], *own])
 
 
 def setting_name(name: str) -> str:

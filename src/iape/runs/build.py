@@ -2,43 +2,47 @@
 
 import dataclasses
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import jax
 
 from iape import ensemble
-from iape.bonuses.registry import make_bonus, trace_bonus
-from iape.config.fields import KINDS, flattened
-from iape.config.parts import Parts, encoder_name, load_parts, make_env, make_network, part_of
+from iape.bonuses.registry import make_bonus, probe_bonus
+from iape.config.fields import KINDS
+from iape.config.parts import (
+    Parts,
+    bound_loss,
+    encoder_name,
+    env_fingerprint,
+    load_parts,
+    make_env,
+    make_network,
+    network_fingerprint,
+    part_of,
+)
+from iape.config.sameness import fingerprint_of
 from iape.config.settings import Settings
 from iape.environment import Environment, HostEnvironment
 from iape.envs.batching import DeviceBatch
-from iape.envs.check import trace_env, truncates
-from iape.envs.samplers import Sampler, Uniform, check_sampler
+from iape.envs.check import truncates
+from iape.envs.samplers import Sampler, Uniform, probe_sampler
 from iape.errors import InputError
 from iape.hardware.sharding import Layout
 from iape.jax_settings import usual_jax
-from iape.losses import Loss, LossSettings
-from iape.losses.registry import as_loss, make_loss, trace_loss
-from iape.networks import Network
-from iape.networks.registry import checked_critic, trace_network
+from iape.losses import Loss
+from iape.losses.registry import as_loss, probe_loss
+from iape.networks.registry import checked_critic
 from iape.observations import ObservationSpec, with_picture
+from iape.parts.fingerprints import KEY, Fingerprint
 from iape.parts.loading import Part
 from iape.parts.options import as_saved
 from iape.parts.source import blamed
-from iape.parts.traces import KEY, Trace
 from iape.training.drivers import DeviceDriver, Driver, HostDriver
 from iape.training.learn import first_state
 from iape.training.plan import Plan, Rates, rates_of
 from iape.training.step import Loop
-
-NETWORK_SETTINGS = (
-    *("heads", "shared_layer", "own_scale", "encoder", "encoder_options", "encoder_units"),
-    *("encoder_layers", "memory", "memory_options", "memory_units", "skip", "norm"),
-    *("encoder_width", "scale_observations"),
-)
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,7 @@ class Experiment:
     parts: Parts
     env: Environment | HostEnvironment
     plan: Plan
-    asked: list[str]  # The settings and options that were given, and not left to the preset.
-    traces: dict[str, Trace]  # Of the user's own parts.
+    _taken: dict[str, Fingerprint] = dataclasses.field(default_factory=dict)
 
     @property
     def rates(self) -> Rates:
@@ -72,25 +75,29 @@ class Experiment:
     def variable_shapes(self) -> Any:
         return jax.eval_shape(partial(first_state, self.plan, self.rates), KEY).variables
 
-    def trace(self, kind: str) -> Trace:
-        """Tracing a part also checks it."""
-        label, settings = self.parts[kind].label, self.settings
-        if kind == "env" and isinstance(self.env, Environment):
-            return trace_env(self.env, settings.env_options)
+    def part(self, kind: str) -> Part:
+        return part_of(kind, getattr(self.settings, kind), self.parts)
+
+    @cached_property
+    def fingerprints(self) -> dict[str, Fingerprint]:
+        return {kind: self._taken.get(kind) or self.fingerprint(kind) for kind in KINDS}
+
+    @usual_jax()
+    def fingerprint(self, kind: str) -> Fingerprint:
+        """Taking it also checks the part."""
+        part, settings, plan = self.part(kind), self.settings, self.plan
+        probe = None
+        if kind == "env":
+            return env_fingerprint(settings, part, self.env)
+        if kind in ("encoder", "memory"):
+            return network_fingerprint(settings, part, plan.network)
         if kind == "loss":
-            return trace_loss(label, self.plan.loss)
-        if kind == "bonus" and self.plan.bonus:
-            return trace_bonus(label, self.plan.bonus, settings.bonus_options)
-        return trace_agent(label, self.plan.network, settings)
-
-
-def trace_agent(label: str, network: Network, settings: Settings) -> Trace:
-    """It is the same with any loss, since an agent can be loaded without one."""
-    sizes = [getattr(settings, name) for name in NETWORK_SETTINGS if name not in KINDS]
-    given = sizes, settings.precision, settings.equal_heads, settings.head_init
-    return trace_network(
-        label, network.clone(critic=None), (given, network.spec, network.num_actions)
-    )
+            probe = probe_loss(part.label, plan.loss)
+        elif kind == "bonus" and plan.bonus:
+            probe = probe_bonus(plan.bonus, settings.bonus_options)
+        elif kind == "sampler" and not isinstance(plan.sampler, Uniform):
+            probe = probe_sampler(part.label, plan.sampler, settings.sampler_options)
+        return fingerprint_of(part, probe, "fails on a minibatch")
 
 
 def make_loop(
@@ -117,11 +124,10 @@ def build(
     images: str | Path | None = None,
     read_as: ObservationSpec | None = None,
 ) -> Experiment:
-    """Checks all that the settings alone cannot show. Compiles nothing and writes nothing.
+    """Checks all that the settings alone cannot show. It writes nothing.
 
     `read_as` is how a run that is being resumed has read the observation so far.
     """
-    asked = sorted(flattened(settings.origin["given"]))
     env, env_options = make_env(settings, parts, images)
     spec = with_picture(env.spec)
     if read_as is not None and (read_as.shape, read_as.dtype) == (spec.shape, spec.dtype):
@@ -131,38 +137,33 @@ def build(
     chosen = {kind: part_of(kind, name, parts) for kind, name in names.items()}
     options = {k: part.options(getattr(settings, f"{k}_options")) for k, part in chosen.items()}
     hooks = as_loss(chosen["loss"].found)
-    settings = settings.settled(
+    saved: dict[str, Any] = {f"{kind}_options": as_saved(own) for kind, own in options.items()}
+    settings = dataclasses.replace(
+        settings,
         encoder=names["encoder"],
         passes=settings.passes or hooks.passes,
         env_options=env_options,
-        **{f"{kind}_options": as_saved(own) for kind, own in options.items()},
+        **saved,
     )
     _check_fit(settings, env, spec, hooks)
     network = make_network(settings, chosen, spec, env.num_actions)
     if hooks.critic is not None:
         network = network.clone(critic=checked_critic(chosen["loss"].label, hooks.critic, network))
-    with blamed(f"{chosen['encoder'].label} with {chosen['memory'].label} fails on a minibatch"):
-        shapes = network.minibatch_shapes(settings.rollout, settings.minibatch)
-    plan = _filled(
-        Plan,
-        settings,
+    loss = bound_loss(settings, chosen["loss"], network)
+    plan = Plan(
         network=network,
-        loss=make_loss(chosen["loss"], options["loss"], _filled(LossSettings, settings), shapes),
+        loss=loss,
         policy=hooks.act if settings.actor == "auto" else ensemble.POLICIES[settings.actor],
-        bonus=make_bonus(chosen["bonus"], options["bonus"], network, shapes[0].features.shape[-1]),
+        bonus=make_bonus(
+            chosen["bonus"], options["bonus"], network, loss.shapes[0].features.shape[-1]
+        ),
         truncates=truncates(env),
         sampler=_sampler(settings, chosen["sampler"], env),
+        settings=settings,
     )
-    experiment = Experiment(settings, parts, env, plan, asked, {})
-    untraced = {"sampler", *(["env"] if isinstance(env, HostEnvironment) else [])}
-    traces = {kind: experiment.trace(kind) for kind in parts if kind not in untraced}
-    return dataclasses.replace(experiment, traces=traces)
-
-
-def _filled(kind: Any, settings: Settings, **own: Any) -> Any:
-    """A dataclass whose other fields are the settings of the same names."""
-    names = (field.name for field in dataclasses.fields(kind) if field.name not in own)
-    return kind(**own, **{name: getattr(settings, name) for name in names})
+    experiment = Experiment(settings, parts, env, plan)
+    taken = {kind: experiment.fingerprint(kind) for kind in parts}
+    return dataclasses.replace(experiment, _taken=taken)
 
 
 def _check_fit(settings: Settings, env: Any, spec: ObservationSpec, hooks: Loss) -> None:
@@ -188,8 +189,6 @@ def _sampler(settings: Settings, part: Part, env: Environment | HostEnvironment)
         sampler = part.found(**part.options(settings.sampler_options))
     if isinstance(sampler, Uniform):
         return sampler
-    if part.identity is not None:
-        check_sampler(part.label, sampler)
     if settings.unbounded:
         raise InputError(f"{part.label} keeps a score for each level, so they cannot be unbounded")
     if isinstance(env, HostEnvironment) and env.why_no_chosen_levels:

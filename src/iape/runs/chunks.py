@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,7 +19,8 @@ from iape.evaluation import scoring
 from iape.evaluation.episodes import Evaluator
 from iape.hardware import hosts
 from iape.runs.progress import Bar
-from iape.storage import checkpoints, logs, results
+from iape.storage import logs
+from iape.storage.run_dir import RunDir
 from iape.training.drivers import Driver
 from iape.training.plan import Rates
 from iape.training.step import TrainState
@@ -36,7 +36,7 @@ class Chunks:
     rates: Rates
     driver: Driver
     evaluator: Evaluator
-    folder: Path | None  # None on every process but the one that writes.
+    folder: RunDir | None  # None on every process but the one that writes.
     callback: Callback | None
     knows_rewards: bool  # A user's `prepare` hook may pay rewards of its own.
 
@@ -54,9 +54,7 @@ class Chunks:
     def save(self, step: int, state: TrainState) -> None:
         with hosts.together():
             if self.folder is not None:
-                # The weights behind the folder's results stay for as long as those do.
-                spared = results.finished_steps(self.folder)
-                checkpoints.save(self.folder, step, state, self.settings.keep_checkpoints, spared)
+                self.folder.save_checkpoint(step, state, self.settings.keep_checkpoints)
 
 
 def train_in_chunks(runs: list[Chunks], states: list[TrainState], bar: Bar) -> list[TrainState]:
@@ -81,8 +79,8 @@ def train_in_chunks(runs: list[Chunks], states: list[TrainState], bar: Bar) -> l
         received = stack.enter_context(signals.deferred())
         with hosts.together():
             folders = [run.folder for run in runs if run.folder]
-            opened = [stack.enter_context(closing(logs.Log(path, saved))) for path in folders]
-            bounds = [ValueBound().after(logs.read_rows(path)) for path in folders]
+            opened = [stack.enter_context(closing(logs.Log(own.path, saved))) for own in folders]
+            bounds = [ValueBound().after(own.rows()) for own in folders]
         while iteration < settings.iterations:
             stops = [next_stop(settings, iteration, every) for every in intervals]
             count, iteration = min(stops) - iteration, min(stops)

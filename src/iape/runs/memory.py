@@ -44,7 +44,9 @@ def _needs(experiment: Experiment, room: Room) -> Needs:
     a_step = spec.size * getattr(plan.network.encoder, "activation_bytes", USERS_ACTIVATION_BYTES)
     a_step *= settings.encoder_width
     a_step += BYTES_A_UNIT * units + 16 * min(settings.n, settings.rollout)
-    frames = spec.size * np.dtype(spec.dtype).itemsize * (2 + plan.cutout if plan.bonus else 1)
+    frames = (
+        spec.size * np.dtype(spec.dtype).itemsize * (2 + plan.settings.cutout if plan.bonus else 1)
+    )
     a_game = BYTES_A_GAME + 3 * size_in_bytes(plan.bonus and plan.bonus.blank_carry(1))
     tables = 0
     if isinstance(env, Environment):

@@ -1,5 +1,6 @@
 """All that comes before training: find the folder, check the run, lock it, make its state."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -16,16 +17,17 @@ from iape.errors import InputError, warn
 from iape.evaluation import scoring
 from iape.hardware import hosts, machine
 from iape.hardware.limits import Room
-from iape.runs import folder, warm_start
+from iape.runs import finding, warm_start
 from iape.runs.build import Experiment
 from iape.runs.chunks import Callback, Chunks
 from iape.runs.memory import check_memory
 from iape.runs.programs import Programs
 from iape.runs.sameness import make_config
-from iape.storage import checkpoints, logs
+from iape.storage import checkpoints
+from iape.storage.config import Config
 from iape.storage.files import local_path
-from iape.storage.format import Config, extended, learner_since, settings_of, write_config
-from iape.storage.locks import FolderInUse, locked
+from iape.storage.locks import FolderInUse
+from iape.storage.run_dir import RunDir
 from iape.training.step import TrainState
 
 
@@ -78,12 +80,12 @@ def open_for_training(
         settings, parts = load_parts(settings, **objects)
         # 1. Read the folder.
         if out is None:
-            path, own, built = folder.default_folder(settings, parts, images)
+            run, own, built = finding.default_folder(settings, parts, images)
         else:
-            path, built = local_path("--out", out), None
-            own = folder.saved_config(path)
+            run, built = RunDir(local_path("--out", out)), None
+            own = run.saved_config()
     # Hosts may share no disk, and their order may change, so the one with the newest work leads.
-    ranks = hosts.from_all((max(checkpoints.steps(path), default=-1), own is not None))
+    ranks = hosts.from_all((run.newest_step, own is not None))
     leader = ranks.index(max(ranks))
     leads, saved = leader == jax.process_index(), hosts.from_one(leader, own)
 
@@ -95,23 +97,25 @@ def open_for_training(
         with hosts.together():
             # 2. Settle the settings, build once, and compare with the folder's run.
             built = built if saved == own else None
-            experiment = built or folder.build_for(path, saved, settings, parts, images)
+            experiment = built or finding.build_for(run, saved, settings, parts, images)
             settings, config = experiment.settings, make_config(experiment, saved)
             layout = machine.make_layout(settings, devices)
             check_memory(experiment, Room.of(layout))
             machine.use_compile_cache()
-            warm = _check_start(path, saved, experiment, config) if leads else None
+            warm = checkpoint = None
+            if leads:
+                config, warm = _check_start(run, saved, experiment, config)
             print(machine.describe(devices, len(layout.devices)), flush=True)
             # 3. Go: nothing has been written before this.
             if leads:
-                stack.enter_context(locked(path))
-                if folder.saved_config(path) != saved:
-                    raise FolderInUse(f"{path} is in use by another process")
-                _announce(path, experiment, config)
-            checkpoint = _checkpoint_to_resume(path, saved, config) if leads else None
+                stack.enter_context(run.locked())
+                if run.saved_config() != saved:
+                    raise FolderInUse(f"{run} is in use by another process")
+                _announce(run, experiment, config)
+                config, checkpoint = _resume(run, saved, config)
         driver, evaluator = programs.get(experiment, config, layout)
         stack.enter_context(closing(driver))
-        loss, writes_to = experiment.plan.loss, path if leads else None
+        loss, writes_to = experiment.plan.loss, run if leads else None
         knows_rewards = loss.is_built_in or loss.hooks.prepare is None
         chunks = Chunks(
             settings, experiment.rates, driver, evaluator, writes_to, callback, knows_rewards
@@ -120,29 +124,28 @@ def open_for_training(
 
 
 def _check_start(
-    path: Path, saved: Config | None, experiment: Experiment, config: Config
-) -> warm_start.WarmStart | None:
-    """The last checks, which read other folders or play. What they find goes into `config`."""
+    run: RunDir, saved: Config | None, experiment: Experiment, config: Config
+) -> tuple[Config, warm_start.WarmStart | None]:
+    """The last checks, which read other folders or play, and the config with what they find."""
     settings, env = experiment.settings, experiment.env
     if saved is None:
-        folder.check_is_free(path)
-    folder.check_steps(path, settings)
-    if checkpoints.steps(path):
-        return None
+        run.check_is_free()
+    run.check_steps(settings)
+    if run.newest_step >= 0:
+        return config, None
     warm = warm_start.load(experiment)
-    config["initial_weights"] = warm and warm.record
     levels = settings.train_range.numbers()[: len(PROBED_LEVELS)].tolist()
     found = None
     if isinstance(env, HostEnvironment) and not env.trusted:
         found = probe(env, levels)
     elif "env" in experiment.parts:
         found = check_episodes(experiment.parts["env"].label, env, levels)
-    config["notes"] = list(filter(None, [found and found.why_no_levels()]))
-    return warm
+    notes = list(filter(None, [found and found.why_no_levels()]))
+    return dataclasses.replace(config, initial_weights=warm and warm.record, notes=notes), warm
 
 
-def _announce(path: Path, experiment: Experiment, config: Config) -> None:
-    print(f"Run: {path}", flush=True)
+def _announce(run: RunDir, experiment: Experiment, config: Config) -> None:
+    print(f"Run: {run}", flush=True)
     env, settings = experiment.env, experiment.settings
     spec = experiment.plan.network.spec
     if isinstance(env, HostEnvironment) and env.reading:
@@ -150,30 +153,33 @@ def _announce(path: Path, experiment: Experiment, config: Config) -> None:
         scale = "by running statistics" if settings.scale_observations else None
         scale = scale or ("by 1/255" if spec.dtype == "uint8" else "not at all")
         print(f"Reading {how}. Encoder: {settings.encoder}. Scaled {scale}.", flush=True)
-    if "bonus_weight" in experiment.asked and experiment.plan.bonus is None:
+    if "bonus_weight" in settings.request.given and experiment.plan.bonus is None:
         warn("--bonus-weight does nothing without --bonus")
     splits = scoring.own_splits(settings)
     for note in scoring.notes_on_levels(config, settings, splits, played=None):
         warn(note)
 
 
-def _checkpoint_to_resume(
-    path: Path, saved: Config | None, config: Config
-) -> checkpoints.Checkpoint | None:
-    # Rows with no checkpoint mean that the checkpoints were lost: `newest` then refuses.
-    if saved is None or not (checkpoints.steps(path) or logs.read_rows(path)):
-        config["learner_since"] = learner_since(config, 0)
-        write_config(path, config)
-        return None
-    checkpoint, total = checkpoints.newest(path), settings_of(config).total_steps
-    checkpoints.set_aside_after(path, checkpoint.step)
-    config["extensions"] = extended(saved, checkpoint.step, total)
-    if saved["loss_sha256"] and "loss" not in saved["identities"]:
-        warn("this folder is of format 1, which did not record its loss's defaults or arrays")
+def _resume(
+    run: RunDir, saved: Config | None, config: Config
+) -> tuple[Config, checkpoints.Checkpoint | None]:
+    """The config as it now stands in the folder, and the checkpoint to go on from."""
+    # Rows with no checkpoint mean that the checkpoints were lost: `checkpoint` then refuses.
+    if saved is None or not (run.newest_step >= 0 or run.rows()):
+        run.write_config(config := config.with_todays_learner(0))
+        return config, None
+    checkpoint, total = run.checkpoint(), config.settings.total_steps
+    checkpoints.set_aside_after(run.path, checkpoint.step)
+    config = dataclasses.replace(config, extensions=saved.extended(checkpoint.step, total))
     if checkpoint.step < total:
         print(f"Resuming from step {checkpoint.step}", flush=True)
-        config["learner_since"] = learner_since(config, checkpoint.step)
-        if config["learner_since"] != saved["learner_since"]:
+        config = config.with_todays_learner(checkpoint.step)
+        if config.learner_since != saved.learner_since:
             warn("this run began with an older learner, and goes on with today's")
-        write_config(path, config)
-    return checkpoint
+        if any(
+            (found.label or found.source) and not found.told
+            for found in saved.fingerprints.values()
+        ):
+            warn("this folder has no fingerprint of a part of yours, so an edit could go unseen")
+        run.write_config(config)
+    return config, checkpoint

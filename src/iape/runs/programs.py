@@ -10,11 +10,10 @@ from iape.evaluation import scoring
 from iape.evaluation.episodes import Evaluator
 from iape.hardware.sharding import Layout
 from iape.runs.build import Experiment
-from iape.storage.format import Config
+from iape.storage.config import Config
 from iape.training.drivers import Driver
 
 MOST_KEPT, MOST_KEPT_BYTES = 16, 256e6
-SHAPING = ("identities", "loss_sha256", "observation_spec", "env_version", "format_1_repeats")
 
 
 class Program(NamedTuple):
@@ -33,7 +32,8 @@ class Programs:
         values = experiment.settings.values() | {k: v is None for k, v in rates} | {"seed": None}
         if not experiment.plan.loss.is_built_in:
             values |= vars(experiment.plan.loss.settings)
-        key = json.dumps([values, [config[name] for name in SHAPING]], sort_keys=True, default=str)
+        shaping = config.fingerprints, config.observation_spec, config.format_1_repeats
+        key = json.dumps([values, shaping, config.env_version], sort_keys=True, default=str)
         if key not in self._kept:
             tables = [program.driver.tables for program in self._kept.values()]
             if len(tables) >= MOST_KEPT or size_in_bytes(tables) > MOST_KEPT_BYTES:

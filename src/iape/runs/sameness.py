@@ -1,112 +1,85 @@
-"""What a folder records of its run, and whether a command asks for that same run."""
+"""What a folder records of a run, and whether a command asks for that same run."""
 
-import copy
 import dataclasses
 from functools import partial
 from importlib.metadata import version
-from typing import Any
 
 from iape import ensemble
-from iape.compat.hashes import is_format_1_loss, loss_sha256
-from iape.config.fields import KINDS, LEARNER_VERSION, ONLY_RECORDED, flattened
+from iape.config.fields import KINDS, ONLY_RECORDED, flattened, nested
+from iape.config.sameness import has_changed, has_name
 from iape.environment import HostEnvironment
-from iape.losses.fingerprint import are_alike, fingerprint
-from iape.parts.loading import IN_PYTHON, Part
 from iape.parts.options import as_saved
-from iape.parts.traces import has_changed
 from iape.parts.typed import flag
 from iape.runs.build import Experiment
-from iape.storage.format import CUSTOM_POLICY, FORMAT_VERSION, HISTORY, Config, settings_of, spec_of
+from iape.storage.config import CUSTOM_POLICY, Config
+
+MAY_CHANGE = {"steps", *ONLY_RECORDED}
 
 
 def make_config(experiment: Experiment, saved: Config | None = None) -> Config:
-    settings, env, parts = experiment.settings, experiment.env, experiment.parts
-    plan = experiment.plan
+    """With the folder's past and its request, if it has them."""
+    settings, env, plan = experiment.settings, experiment.env, experiment.plan
     engine = env.engine if isinstance(env, HostEnvironment) else "iape"
     policies = ensemble.POLICIES.items()
     policy = (name for name, own in policies if own is plan.loss.hooks.evaluate)
-    return {
-        "format_version": FORMAT_VERSION,
-        **settings.values(),
-        "preset_values": as_saved(settings.origin["preset"]),
-        "identities": {kind: part.identity for kind, part in parts.items()},
-        "traces": experiment.traces,
-        "loss_fingerprint": _loss_fingerprint(experiment),
-        "loss_sha256": loss_sha256(parts["loss"]) if "loss" in parts else None,
-        "evaluation_policy": next(policy, CUSTOM_POLICY),
+    values, asked = flattened(settings.values()), set(flattened(settings.request.plain))
+    asked = asked & MAY_CHANGE | set(flattened(saved.settings.request.given)) if saved else asked
+    request = settings.request._replace(
+        given=nested({name: values[name] for name in sorted(asked & values.keys())}),
+        preset_values=as_saved(settings.request.preset_values),
+    )
+    versions = {name: version(name) for name in ("iape", "jax", "flax")}
+    own = {
+        "settings": dataclasses.replace(settings, request=request),
+        "observation_spec": plan.network.spec,
         "num_actions": plan.network.num_actions,
-        "observation_spec": dataclasses.asdict(plan.network.spec),
-        "env_version": str(env.version) if not isinstance(env.version, int) else env.version,
-        **{name: copy.deepcopy((saved or HISTORY)[name]) for name in HISTORY},
-        "asked": saved["asked"] if saved else experiment.asked,
-        "versions": {
-            **{name: version(name) for name in ("iape", "jax", "flax")},
-            "engine": f"{engine} {version(engine)}",
+        "evaluation_policy": next(policy, CUSTOM_POLICY),
+        "env_version": env.version if isinstance(env.version, int) else str(env.version),
+        "fingerprints": {
+            kind: found._replace(label=saved.fingerprint(kind).label if saved else None)
+            for kind, found in experiment.fingerprints.items()
         },
+        "versions": versions | {"engine": f"{engine} {version(engine)}"},
     }
+    return dataclasses.replace(saved, **own) if saved else Config(**own)  # type: ignore[arg-type]
 
 
-def _loss_fingerprint(experiment: Experiment) -> dict[str, Any] | None:
-    """A later learner may compute something else, and `learner_since` records that."""
-    if "loss" in experiment.parts:
-        return None
-    return {"learner": LEARNER_VERSION, "numbers": fingerprint(experiment.plan.loss.hooks)}
+def is_same_part(saved: Config, experiment: Experiment, kind: str) -> bool:
+    then, now = saved.fingerprint(kind), experiment.fingerprints[kind]
+    if not has_name(experiment.part(kind), getattr(saved.settings, kind), then, now):
+        return False
+    if kind == "loss" and then.has_other_source(now):
+        return False
+    return not has_changed(then, now, partial(experiment.fingerprint, kind))
 
 
 def differences(saved: Config, experiment: Experiment) -> list[str]:
     """All that makes this another agent than the folder's, apart from the number of steps."""
-    old, network = settings_of(saved), experiment.plan.network
+    old, network = saved.settings, experiment.plan.network
     before, now = flattened(old.values()), flattened(experiment.settings.values())
-    changes = []
     for kind, part in experiment.parts.items():
-        if is_same_part(saved, part):
-            before[kind] = now[kind]  # The same code, perhaps by another path.
+        if has_name(part, before[kind], saved.fingerprint(kind), experiment.fingerprints[kind]):
+            before[kind] = now[kind]
             before = {f"{kind}.{k}": v for k, v in as_saved(part.defaults()).items()} | before
-        elif before[kind] == now[kind]:
-            changes.append(_edited(part))
-    changes += [
+    if changes := [
         f"{flag(name)} was {before.get(name, 'not given')} and is now {now.get(name, 'not given')}"
         for name in before | now
-        if name not in ("steps", *ONLY_RECORDED) and before.get(name) != now.get(name)
-    ]
-    if changes:
+        if name not in MAY_CHANGE and before.get(name) != now.get(name)
+    ]:
         return changes
     if old.drawn_range != experiment.settings.drawn_range:
         return ["these validation levels change the range that unbounded training draws from"]
-    if str(saved["env_version"]) != str(experiment.env.version):
+    if str(saved.env_version) != str(experiment.env.version):
         return [
-            f"--env {old.env} was at version {saved['env_version']}, "
+            f"--env {old.env} was at version {saved.env_version}, "
             f"and is now at {experiment.env.version}"
         ]
-    if (spec_of(saved), saved["num_actions"]) != (network.spec, network.num_actions):
+    if (saved.observation_spec, saved.num_actions) != (network.spec, network.num_actions):
         return [f"the observations or the actions of --env {old.env} have changed"]
-    then = saved["loss_fingerprint"]
-    found = then and _loss_fingerprint(experiment)
-    if (
-        found
-        and then["learner"] == found["learner"]
-        and not are_alike(then["numbers"], found["numbers"])
-    ):
-        return [f"the built-in --loss {old.loss} has been edited"]
+    edited = [experiment.part(kind) for kind in KINDS if not is_same_part(saved, experiment, kind)]
     return [
-        _edited(experiment.parts[kind])
-        for kind, trace in experiment.traces.items()
-        if saved["traces"].get(kind) != trace
-        and has_changed(saved["traces"].get(kind), partial(experiment.trace, kind))
+        f"the source of {part.label}, or a value that it captures, has changed"
+        if part.is_users
+        else f"the built-in {part.label} has been edited"
+        for part in edited
     ]
-
-
-def _edited(part: Part) -> str:
-    return f"the source of {part.label}, or a value that it captures, has changed"
-
-
-def is_same_part(saved: Config, part: Part) -> bool:
-    kind = part.kind.name
-    if part.identity is None or KINDS[kind].built_in(saved[kind]) is not None:
-        return saved[kind] == part.name
-    if kind not in saved["identities"]:  # Format 1, in which only a loss could be the user's.
-        return is_format_1_loss(saved, part)
-    in_files = not any(name.startswith(IN_PYTHON) for name in (saved[kind], part.name))
-    if kind == "loss" and in_files and saved["loss_sha256"] != part.file_sha256:
-        return False
-    return saved["identities"][kind] == part.identity

@@ -6,24 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from iape.analysis.caveats import about_training
-from iape.config.fields import ONLY_RECORDED
 from iape.config.settings import Settings
 from iape.envs.registry import blind_return_of
 from iape.evaluation import scoring
 from iape.hardware import hosts
 from iape.jax_settings import usual_jax
-from iape.reporting.figures import draw_run_curve
-from iape.runs import folder
 from iape.runs.chunks import Callback, Chunks, train_in_chunks
 from iape.runs.opening import Opened, open_for_training
 from iape.runs.programs import Programs
 from iape.runs.progress import Bar
+from iape.runs.sameness import MAY_CHANGE
 from iape.storage import checkpoints, logs, results
-from iape.storage.files import read_json, writing
-from iape.storage.format import CONFIG, Config, settings_of, write_config
+from iape.storage.config import Config
+from iape.storage.files import writing
+from iape.storage.run_dir import CURVE, RunDir
 from iape.training.step import TrainState
-
-CURVE = "curve.png"
 
 
 @usual_jax()
@@ -81,46 +78,44 @@ def _conclude(
     state: TrainState, chunks: Chunks, saved: Config | None, config: Config
 ) -> dict[str, Any]:
     """Evaluates, unless the folder has these very results, and repairs what else is missing."""
-    settings, path, progress = chunks.settings, chunks.folder, state.progress
-    before = settings_of(saved) if saved else settings
+    settings, run, progress = chunks.settings, chunks.folder, state.progress
+    before = saved.settings if saved else settings
     with hosts.together():
-        due = path is not None and not folder.has_results(path, saved, settings)
+        due = run is not None and not run.has_results(saved, settings)
     scores = None
     if any(hosts.from_all(due)):
         print("Evaluating", file=sys.stderr, flush=True)
         splits = scoring.own_splits(settings)
         notes = scoring.notes_on_levels(config, settings, splits, progress.played)
-        notes += about_training(logs.read_rows(path) if path else [], settings.total_steps)
+        notes += about_training(run.rows() if run else [], settings.total_steps)
         variables = progress.learner.variables
         scores = scoring.score(
             chunks.evaluator, variables, settings.total_steps, settings, splits, notes
         )
     with hosts.together():
-        if path is not None:
-            _write_up(
-                path, settings, scores, before.max_episode_steps == settings.max_episode_steps
-            )
-            if (
-                folder.differ(before, settings, {"steps", *ONLY_RECORDED})
-                or not (path / CONFIG).exists()
-            ):
-                write_config(path, config)
-    return read_json(path / results.SUMMARY) if path else {}
+        if run is not None:
+            _write_up(run, settings, scores, before.max_episode_steps == settings.max_episode_steps)
+            has_changed = any(getattr(before, n) != getattr(settings, n) for n in MAY_CHANGE)
+            if has_changed or not run.has_config:
+                run.write_config(config)
+    return run.summary() if run else {}
 
 
 def _write_up(
-    path: Path, settings: Settings, scores: scoring.Scores | None, keeps_others: bool
+    run: RunDir, settings: Settings, scores: scoring.Scores | None, keeps_others: bool
 ) -> None:
-    if any(row["step"] > settings.total_steps for row in logs.read_rows(path)):
+    # Matplotlib is slow to load, and would delay the first step.
+    from iape.reporting.figures import draw_run_curve
+
+    path = run.path
+    if any(row["step"] > settings.total_steps for row in run.rows()):
         logs.drop_rows_after(path, settings.total_steps)
     if scores or not (path / CURVE).exists():
         with writing(path / CURVE):
             levels = settings.test_range.numbers()[: settings.curve_levels]
             blind = blind_return_of(settings.env, settings.mode, levels)
-            summary = scores.summary if scores else read_json(path / results.SUMMARY)
-            draw_run_curve(
-                logs.read_rows(path), path / CURVE, blind, summary, settings.curve_levels
-            )
+            summary = scores.summary if scores else run.summary()
+            draw_run_curve(run.rows(), path / CURVE, blind, summary, settings.curve_levels)
     if scores:
         results.write(path, *scores, keeps_others)
         checkpoints.prune(path, settings.keep_checkpoints)

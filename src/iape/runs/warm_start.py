@@ -1,5 +1,6 @@
 """Starting from another run's weights."""
 
+import dataclasses
 import hashlib
 import json
 from typing import Any, NamedTuple
@@ -7,18 +8,17 @@ from typing import Any, NamedTuple
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from iape.bonuses.interface import BONUS_NAME
-from iape.config.fields import ONLY_RECORDED
-from iape.config.parts import part_of
+from iape.config.fields import ONLY_RECORDED, NetworkSettings
 from iape.errors import InputError, warn
 from iape.losses.calling import WEIGHTS
 from iape.networks.network import CRITIC
 from iape.parts.typed import flag
-from iape.runs.build import NETWORK_SETTINGS, Experiment
-from iape.runs.folder import newest_checkpoint
+from iape.runs.build import Experiment
 from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints
+from iape.storage.config import Config
 from iape.storage.files import local_path
-from iape.storage.format import Config, read_config, settings_of
+from iape.storage.run_dir import RunDir
 from iape.training.rewards import REWARD_SCALING
 
 
@@ -35,10 +35,9 @@ def load(experiment: Experiment) -> WarmStart | None:
     settings = experiment.settings
     if settings.init_from is None:
         return None
-    folder = local_path("--init-from", settings.init_from)
-    config = read_config(folder)
-    source = settings_of(config)
-    checkpoint = newest_checkpoint(folder, source)
+    run = RunDir(local_path("--init-from", settings.init_from))
+    config = run.config()
+    source, checkpoint = config.settings, run.checkpoint(config.settings.total_steps)
     found = flatten_dict(checkpoint.variables())
     wanted = flatten_dict(experiment.variable_shapes())
     is_same = {
@@ -57,7 +56,8 @@ def load(experiment: Experiment) -> WarmStart | None:
         if shapes[0] == shapes[1] and is_same.get(path[1], True):
             arrays[path] = found[path]
         elif path[1] not in may_differ:
-            unlike = (n for n in NETWORK_SETTINGS if getattr(source, n) != getattr(settings, n))
+            names = (field.name for field in dataclasses.fields(NetworkSettings))
+            unlike = (n for n in names if getattr(source, n) != getattr(settings, n))
             hint = ", ".join(f"{flag(name)} {getattr(source, name)}" for name in unlike)
             raise InputError(
                 f"the weights of --init-from {settings.init_from} do not fit: {'.'.join(path)} is "
@@ -75,23 +75,22 @@ def load(experiment: Experiment) -> WarmStart | None:
         if not _is_same(kind, config, experiment):
             warn(f"the {kind} is not that of --init-from {settings.init_from}, yet its weights fit")
 
-    earlier = config["initial_weights"] or {}
+    earlier = config.initial_weights or {}
     agent = {
         k: v for k, v in source.values().items() if k not in {"seed", "init_from", *ONLY_RECORDED}
     }
     recipe = [
         agent,
-        config["identities"],
-        config["extensions"],
+        {k: f.program or f.label or f.source for k, f in config.fingerprints.items()},
+        config.extensions,
         checkpoint.step,
         earlier.get("recipe"),
-        *config["learner_since"].items(),
+        *config.learner_since.items(),
     ]
     # One environment may be named in many ways, so it is recorded under this run's name for it.
-    env = experiment.parts.get("env")
-    same_env = env is not None and is_same_part(config, env)
+    same_env = "env" in experiment.parts and is_same_part(config, experiment, "env")
     record = {
-        "folder": str(folder.resolve()),
+        "folder": str(run.path.resolve()),
         "step": checkpoint.step,
         "sha256": checkpoints.digest_of(checkpoint.variables()),
         # The same for runs that differ only in their seed, so that the report can pool them.
@@ -105,6 +104,5 @@ def load(experiment: Experiment) -> WarmStart | None:
 
 
 def _is_same(kind: str, config: Config, experiment: Experiment) -> bool:
-    settings, options = experiment.settings, f"{kind}_options"
-    part = part_of(kind, getattr(settings, kind), experiment.parts)
-    return is_same_part(config, part) and config[options] == getattr(settings, options)
+    options = (getattr(own.settings, f"{kind}_options") for own in (config, experiment))
+    return is_same_part(config, experiment, kind) and next(options) == next(options)

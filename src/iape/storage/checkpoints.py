@@ -19,7 +19,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 from flax.traverse_util import unflatten_dict
 
 from iape.errors import InputError, RunError, warn
@@ -161,7 +160,9 @@ def set_aside_after(folder: Path, step: int) -> None:
             path.rename(path.with_suffix(".damaged"))
 
 
-def _checkpointer() -> ocp.Checkpointer:
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp  # It is slow to load, and a report needs none of it.
+
     # One process writes for all, so it must not wait for the others.
     process = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from iape.storage.config import FORMAT_VERSION
 from iape.storage.files import read_json, write_json
-from iape.storage.format import FORMAT_VERSION, check_format
 from iape.storage.locks import locked
+from iape.storage.migrations import check_format
 
 MANIFEST = "study.json"
 

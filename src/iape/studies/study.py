@@ -1,5 +1,6 @@
 """Checks a study's cells against its folder, and runs them."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Callable
@@ -9,14 +10,16 @@ from typing import Any
 
 from iape.config.fields import KINDS
 from iape.config.parts import load_parts
+from iape.config.settings import Settings
 from iape.environment import Environment
 from iape.errors import InputError, warn
-from iape.runs import folder
+from iape.runs import finding
 from iape.runs.build import Experiment, build
 from iape.runs.memory import check_memory, check_side_by_side, is_small
 from iape.runs.sameness import differences
 from iape.storage import manifest
-from iape.storage.format import CONFIG, Config, spec_of
+from iape.storage.config import Config
+from iape.storage.run_dir import RunDir
 from iape.studies import workers
 from iape.studies.cells import Cell
 from iape.studies.hardware import Hardware, Slot
@@ -34,8 +37,8 @@ class Checker:
 
     def experiment(self, cell: Cell, saved: Config | None) -> Experiment:
         """Raises InputError if this machine cannot start the cell."""
-        settings = folder.as_begun(cell.settings(), saved)
-        spec = spec_of(saved) if saved else None
+        settings = finding.as_begun(cell.settings(), saved)
+        spec = saved.observation_spec if saved else None
         key = json.dumps([{**settings.values(), "seed": None}, str(spec)], default=str)
         if key not in self._built:
             built = build(*load_parts(settings), self._images, spec)
@@ -65,10 +68,10 @@ class Checker:
 
     def differences(self, cell: Cell, saved: Config) -> list[str]:
         experiment = self.experiment(cell, saved)
-        same_seed = saved["seed"] == cell.given["seed"]
-        return differences(
-            saved | ({"seed": experiment.settings.seed} if same_seed else {}), experiment
-        )
+        if saved.settings.seed == cell.given["seed"]:  # It was built with another's.
+            settings = dataclasses.replace(saved.settings, seed=experiment.settings.seed)
+            saved = dataclasses.replace(saved, settings=settings)
+        return differences(saved, experiment)
 
 
 def place_cells(
@@ -78,7 +81,7 @@ def place_cells(
 
     It raises if none can, or if the folder holds other runs under their names.
     """
-    if out.is_file() or (out / CONFIG).exists():
+    if out.is_file() or RunDir(out).has_config:
         raise InputError(f"--out {out} is a file or a single run: choose another folder")
     for kind, name in {
         (k, c.given[k]) for c in cells for k in KINDS if c.given.get(k, "auto") != "auto"
@@ -90,7 +93,7 @@ def place_cells(
         changes = []
         try:
             settings = cell.settings()
-            cell = cell._replace(preset_values=presets.get(_preset_key(settings.values())))
+            cell = cell._replace(preset_values=presets.get(_preset_key(settings)))
             saved = _saved(out / cell.name)
             may_adopt = not saved and cell.unswept_name not in taken
             earlier = _saved(out / cell.unswept_name) if may_adopt else None
@@ -106,9 +109,9 @@ def place_cells(
         except InputError as error:
             refused[cell.name] = str(error)
         if changes:
-            raise folder.different_run(out / cell.name, changes)
+            raise finding.different_run(RunDir(out / cell.name), changes)
         if cell.name not in refused:
-            folder.check_steps(out / cell.name, settings)
+            RunDir(out / cell.name).check_steps(settings)
         placed.append(cell)
     if len(refused) == len(cells):
         raise InputError(refused[placed[0].name])
@@ -119,31 +122,31 @@ def place_cells(
 
 def _has_swept_values(cell: Cell, saved: Config) -> bool:
     """Even those that a run may change, such as its steps: to a sweep, they make another cell."""
-    return all(saved[name] == cell.given[name] for name in cell.swept if name in saved)
+    values = saved.settings.values()
+    return all(values[name] == cell.given[name] for name in cell.swept if name in values)
 
 
 def _saved(path: Path) -> Config | None:
     with suppress(InputError):  # The cell itself will fail, and say why.
-        return folder.saved_config(path)
+        return RunDir(path).saved_config()
     return None
 
 
-def _preset_key(values: dict[str, Any]) -> tuple[Any, ...]:
-    return values["preset"], values["env"], values["mode"], values["observation"] == "pixels"
+def _preset_key(settings: Settings) -> tuple[Any, ...]:
+    return settings.preset, settings.env, settings.mode, settings.observation == "pixels"
 
 
 def _presets_as_begun(out: Path) -> dict[tuple[Any, ...], dict[str, Any]]:
     """So that cells which start later can be compared with those that came first."""
     configs = filter(None, (_saved(out / name) for name in manifest.read_manifest(out)))
-    return {_preset_key(config): config["preset_values"] for config in reversed(list(configs))}
+    return {_preset_key(c.settings): c.settings.request.preset_values for c in [*configs][::-1]}
 
 
 def is_finished(cell: Cell, out: Path) -> bool:
     with suppress(InputError):
-        saved = (
-            folder.saved_config(out / cell.name) if (out / cell.name / CONFIG).exists() else None
-        )
-        return folder.has_results(out / cell.name, saved, folder.as_begun(cell.settings(), saved))
+        run = RunDir(out / cell.name)
+        saved = run.config()
+        return run.has_results(saved, finding.as_begun(cell.settings(), saved))
     return False
 
 

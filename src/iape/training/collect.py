@@ -62,10 +62,10 @@ def start(plan: Plan, observations: Array, levels: Array, key: Array) -> Actor:
         _seen(plan, observations, key), jnp.zeros(batch, jnp.int32), jnp.ones(batch, bool)
     )
     memory = plan.network.blank_memory(batch)
-    discounted = jnp.zeros(batch) if plan.scale_rewards else None
+    discounted = jnp.zeros(batch) if plan.settings.scale_rewards else None
     returns, lengths = jnp.zeros(batch), jnp.zeros(batch, jnp.int32)
     bonus = plan.bonus and plan.bonus.blank_carry(batch)
-    uncovered = observations if plan.bonus and plan.cutout else None
+    uncovered = observations if plan.bonus and plan.settings.cutout else None
     return Actor(memory, inputs, levels, returns, lengths, discounted, bonus, uncovered)
 
 
@@ -108,7 +108,7 @@ def absorb(
     )
     key = jax.random.fold_in(key, 2 * time + 1)
     returns, lengths = actor.returns + outcome.rewards, actor.lengths + 1
-    discount = rates.gamma if plan.reward_gamma is None else plan.reward_gamma
+    discount = rates.gamma if plan.settings.reward_gamma is None else plan.settings.reward_gamma
     discounted = None if actor.discounted is None else discount * actor.discounted + paid
     cut_values = _cut_values(plan, variables, choice, outcome, trajectory.heads, key)
     step = Step(
@@ -147,7 +147,7 @@ def rollout(
         actor, step = absorb(plan, rates, variables, actor, choice, outcome, key, time)
         return (actor, games), Bundle.of(step)
 
-    (final, games), steps = batch.scan(advance, actor, games, plan.rollout, chances)
+    (final, games), steps = batch.scan(advance, actor, games, plan.settings.rollout, chances)
     return Rollout(actor.memory, steps.opened(), final), games
 
 
@@ -170,7 +170,7 @@ def metrics(plan: Plan, steps: Step) -> Metrics:
 
 def _seen(plan: Plan, observations: Array, key: Array) -> Array:
     # Applied on arrival and then stored, so that the learner sees what the actor saw.
-    return cutout(key, observations, plan.network.spec) if plan.cutout else observations
+    return cutout(key, observations, plan.network.spec) if plan.settings.cutout else observations
 
 
 def _cut_values(

@@ -133,7 +133,7 @@ class HostDriver:
         )
         with together():
             self._batch = self._env.batch(
-                self._plan.num_envs // jax.process_count(), self._levels, seed
+                self._plan.settings.num_envs // jax.process_count(), self._levels, seed
             )
             first = self._batch.reset()
         self._progress: Progress = self._layout.place(progress, self._layout.whole)
@@ -155,7 +155,7 @@ class HostDriver:
         variables, memory = self._progress.learner.variables, self._actor.memory
         key, chances = self._draws(self._progress)
         chances = jax.device_get(chances)
-        for time in range(self._plan.rollout):
+        for time in range(self._plan.settings.rollout):
             choice = self._choose(variables, self._actor, key, time)
             with together():  # Or an error in one host's game would leave the others waiting.
                 outcome = self._batch.step(self._layout.own_rows(choice.actions), chances)
@@ -184,7 +184,9 @@ Driver = DeviceDriver | HostDriver
 def _absorb_into(plan: Plan, steps: Step | None, time: Array, *given: Any) -> tuple[Actor, Step]:
     actor, step = collect.absorb(plan, *given, time)  # type: ignore[call-arg]
     if steps is None:
-        steps = jax.tree.map(lambda row: jnp.zeros((plan.rollout, *row.shape), row.dtype), step)
+        steps = jax.tree.map(
+            lambda row: jnp.zeros((plan.settings.rollout, *row.shape), row.dtype), step
+        )
     return actor, jax.tree.map(lambda rows, row: rows.at[time].set(row), steps, step)
 
 

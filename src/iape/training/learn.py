@@ -39,7 +39,7 @@ def first_state(plan: Plan, rates: Rates, key: Array) -> LearnerState:
     variables = plan.loss.with_first_variables(variables, streams.of(key, streams.LOSS))
     if plan.bonus is not None:
         variables = plan.bonus.with_first_variables(variables, streams.of(key, streams.BONUS))
-    if plan.scale_rewards:
+    if plan.settings.scale_rewards:
         variables[REWARD_SCALING] = scaling.first_moments()
     params, apart = variables["params"], plan.trained_apart
     own = {name: weights for name, weights in params.items() if name not in apart}
@@ -54,10 +54,11 @@ def first_state(plan: Plan, rates: Rates, key: Array) -> LearnerState:
 def passes(
     plan: Plan, rates: Rates, state: LearnerState, rollout: Rollout, final_values: Array, key: Array
 ) -> tuple[LearnerState, Metrics]:
-    sizes, steps = (plan.num_envs, plan.minibatch, plan.passes), rollout.steps
+    settings, steps = plan.settings, rollout.steps
+    sizes = settings.num_envs, settings.minibatch, plan.passes
     order, take = minibatches.minibatch_order(key, *sizes), minibatches.take_minibatch
-    if plan.shuffle_steps:
-        order, take = minibatches.step_order(key, plan.rollout, *sizes), minibatches.take_steps
+    if settings.shuffle_steps:
+        order, take = minibatches.step_order(key, settings.rollout, *sizes), minibatches.take_steps
     keys = jax.random.split(streams.of(key, streams.LOSS), len(order))
     optimizer = make_optimizer(plan, rates, plan.passes)
 
@@ -95,7 +96,7 @@ def passes_apart(
         count = plan.trained_apart[name]
         for_order, for_errors = jax.random.split(streams.of(key, stream))
         order = minibatches.step_order(
-            for_order, plan.rollout, plan.num_envs, plan.minibatch, count
+            for_order, len(targets), plan.settings.num_envs, plan.settings.minibatch, count
         )
         optimizer = make_optimizer(plan, rates, count)
 

@@ -15,12 +15,13 @@ DECAY_PER_L2 = 500.0  # With Muon, an update shrinks a weight by its rate times 
 
 def decays(plan: Plan) -> bool:
     """Whether l2 is a decay. In the gradient, Muon would rescale it with the rest."""
-    return plan.optimizer == "muon"
+    return plan.settings.optimizer == "muon"
 
 
 def make_optimizer(plan: Plan, rates: Rates, passes: int) -> optax.GradientTransformation:
-    updates = plan.iterations * passes * (plan.num_envs // plan.minibatch)
-    is_slowed = plan.slow_heads and plan.network.heads > 1 and plan.network.own_scale is None
+    settings = plan.settings
+    updates = settings.iterations * passes * (settings.num_envs // settings.minibatch)
+    is_slowed = settings.slow_heads and plan.network.heads > 1 and plan.network.own_scale is None
 
     def at_rate(directions: Any, rate: float) -> optax.GradientTransformation:
         # Not more links in the chain, whose states would move the arrays in a checkpoint.
@@ -36,11 +37,13 @@ def make_optimizer(plan: Plan, rates: Rates, passes: int) -> optax.GradientTrans
         falling = optax.linear_schedule(rate, 0.0, updates)
         return optax.chain(
             optax.GradientTransformation(directions.init, adjusted),
-            optax.scale_by_learning_rate(falling if plan.anneal else optax.constant_schedule(rate)),
+            optax.scale_by_learning_rate(
+                falling if settings.anneal else optax.constant_schedule(rate)
+            ),
         )
 
     steps = at_rate(optax.scale_by_adam(eps=rates.adam_epsilon), rates.learning_rate)
-    if plan.optimizer == "muon":
+    if settings.optimizer == "muon":
         # With no factor for a matrix's shape.
         muon = optax.contrib.scale_by_muon(beta=MUON_MOMENTUM, weight_dimension_numbers=_axes)
         steps = optax.partition(

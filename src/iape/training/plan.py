@@ -1,18 +1,18 @@
 """What a training step is told: a plan that is compiled in, and rates that are passed to it."""
 
 import dataclasses
+from collections import namedtuple
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from iape import ensemble
 from iape.bonuses.interface import BONUS_NAME, BoundBonus
-from iape.environment import Levels
+from iape.config.fields import DECLARED, TRACED
+from iape.config.settings import Settings
 from iape.envs.samplers import Sampler
 from iape.losses.calling import BoundLoss
 from iape.networks import Network
 from iape.networks.network import CRITIC
-
-SWITCHES = ("l2", "novelty_bonus", "value_clip")
 
 
 @dataclass(frozen=True)
@@ -23,20 +23,11 @@ class Plan:
     sampler: Sampler
     bonus: BoundBonus | None
     truncates: bool  # Whether the environment may cut an episode short.
-    # The rest are the run's settings of the same names.
-    train_range: Levels
-    num_envs: int
-    rollout: int
-    iterations: int
-    minibatch: int
-    passes: int
-    shuffle_steps: bool
-    cutout: bool
-    scale_rewards: bool
-    reward_gamma: float | None
-    optimizer: str
-    anneal: bool
-    slow_heads: bool
+    settings: Settings  # Those that are traced must be read from the rates.
+
+    @property
+    def passes(self) -> int:
+        return self.settings.passes or self.loss.hooks.passes
 
     @property
     def trained_apart(self) -> dict[str, int]:
@@ -45,36 +36,14 @@ class Plan:
         return critic | ({BONUS_NAME: 1} if self.bonus and self.bonus.trains else {})
 
 
-class Rates(NamedTuple):
-    """The settings of these names. As one pytree of arguments, they let a sweep compile once.
-
-    A switch that is 0 is None here, and its work is left out of the program.
-    """
-
-    learning_rate: Any
-    muon_rate: Any
-    adam_epsilon: Any
-    max_grad_norm: Any
-    l2: Any
-    novelty_bonus: Any
-    bonus_weight: Any
-    reward_scale: Any
-    gamma: Any
-    gae_lambda: Any
-    w_min: Any
-    w_max: Any
-    value_weight: Any
-    entropy_weight: Any
-    advantage_floor: Any
-    vtrace_clip: Any
-    ppo_clip: Any
-    value_clip: Any
-    leep_weight: Any
+Rates = Any  # A named tuple of the traced settings.
+_RATES: Any = namedtuple("_RATES", TRACED)  # type: ignore[misc]
 
 
-def rates_of(settings: Any) -> Rates:
-    values = {name: float(getattr(settings, name)) for name in Rates._fields}
-    return Rates(**values | {name: values[name] or None for name in SWITCHES})
+def rates_of(settings: Settings) -> Rates:
+    """The traced settings, as one pytree of arguments. A switch that is 0 is None."""
+    values = {name: float(getattr(settings, name)) for name in TRACED}
+    return _RATES(**{k: v or None if DECLARED[k].is_switch else v for k, v in values.items()})
 
 
 def loss_at(loss: BoundLoss, rates: Rates) -> BoundLoss:

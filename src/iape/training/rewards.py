@@ -43,6 +43,11 @@ def bonuses(plan: Plan, variables: Any, rollout: Rollout, key: Array) -> tuple[A
 
     with exact_products():
         seen = steps.inputs.observations if steps.uncovered is None else steps.uncovered
-        rows = steps.inputs.first, seen, steps.led_to, jax.random.split(key, (plan.rollout, 2))
+        rows = (
+            steps.inputs.first,
+            seen,
+            steps.led_to,
+            jax.random.split(key, (plan.settings.rollout, 2)),
+        )
         (changed, carry), paid = jax.lax.scan(pay, (variables, rollout.final.bonus), rows)
     return changed, rollout._replace(final=rollout.final._replace(bonus=carry)), paid

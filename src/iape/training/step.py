@@ -40,8 +40,8 @@ class TrainState(NamedTuple):
 def first_progress(plan: Plan, rates: Rates, key: Array) -> tuple[Progress, Array, Array]:
     """The start of a run, and the keys for its order of levels and its first observations."""
     for_run, for_weights, for_levels, for_observations = jax.random.split(key, 4)
-    learner, count = learn.first_state(plan, rates, for_weights), plan.train_range.size
-    sampler, played = plan.sampler.init(count, plan.num_envs), jnp.zeros(count, bool)
+    learner, count = learn.first_state(plan, rates, for_weights), plan.settings.train_range.size
+    sampler, played = plan.sampler.init(count, plan.settings.num_envs), jnp.zeros(count, bool)
     return Progress(for_run, jnp.int32(0), learner, sampler, played), for_levels, for_observations
 
 
@@ -49,7 +49,7 @@ def level_chances(plan: Plan, progress: Progress) -> Array | None:
     """Of each training level, during this iteration's rollout. None is uniform."""
     if progress.sampler is None:
         return None
-    heads = ensemble.head_of(jnp.asarray(plan.train_range.numbers()), plan.network.heads)
+    heads = ensemble.head_of(jnp.asarray(plan.settings.train_range.numbers()), plan.network.heads)
     return plan.sampler.chances(progress.sampler, heads, plan.network.heads)
 
 
@@ -101,7 +101,7 @@ def learn_from(
     variables = plan.network.having_seen(learner.variables, steps.inputs.observations)
 
     # Which levels were played, and how much there was to learn on each.
-    indices, played = trajectory.levels - plan.train_range.start, progress.played
+    indices, played = trajectory.levels - plan.settings.train_range.start, progress.played
     if played is not None:
         played = played.at[indices].set(True, mode="drop", wrap_negative_indices=False)
     visits = Visits(indices, steps.inputs.first, trajectory.done, advantages)
@@ -160,7 +160,7 @@ class Loop:
         return (state._replace(games=state.games.games), state.games.stock), sums
 
     def empty_stock(self) -> Any:
-        return self.batch.empty_stock(self.plan.rollout)
+        return self.batch.empty_stock(self.plan.settings.rollout)
 
     def with_tables(self, tables: Any) -> "Loop":
         return Loop(self.plan, self.rates, self.batch.with_tables(tables))

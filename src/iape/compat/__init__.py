@@ -1,1 +1,0 @@
-"""Old formats, old hashes and old behaviour. Nothing here changes once it is released."""
