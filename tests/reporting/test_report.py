@@ -443,7 +443,7 @@ def test_rows_can_be_renamed(tmp_path, figures):
 def test_rows_compete_by_what_was_asked_and_not_by_what_followed(tmp_path, figures):
     for score, rollout in enumerate((8, 32, 128)):  # Each rounds the steps in its own way.
         write_swept(tmp_path, score, 1, method="base", rollout=rollout, steps=4_000_100)
-    assert list(table(tmp_path, "best")) == ["base (rollout=128)"]
+    assert list(table(tmp_path, "best")) == ["base (rollout=128, steps=4000100)"]
     assert [name for name in figures if "-sweep" in name] == ["coinrun-sweep-rollout"]
 
 
@@ -494,7 +494,7 @@ def test_the_table_of_games_has_every_row_or_names_it(config, tmp_path, figures)
         write_swept(tmp_path, validation, test, method="base", env=env, gamma=gamma, config=config)
     # Maze's returns run from 5 to 10, and Miner's from 1.5 to 13.
     assert {label: row["test_mean"] for label, row in table(tmp_path, "games").items()} == {
-        "base (chosen on validation levels)": "1",
+        f"base (gamma={usual}/0.5, chosen on validation levels)": "1",
         "base (gamma=0.5)": "0.5",
         "base": "0.5",
     }
@@ -553,7 +553,7 @@ def test_the_latex_columns_are_chosen_and_the_curves_are_a_csv(tmp_path, quickly
     assert lines[1::2][:3] == [
         r"\begin{tabular}{lrr}",
         r"Method & Gap & Test return \\",
-        r"iape (heads=2) & 4.00 & 5.00 \\",
+        r"iape (heads=2, steps=4096) & 4.00 & 5.00 \\",
     ]
     assert "Own levels" in (tmp_path / "report/heads.tex").read_text()
     assert "did not measure test_kl" in capsys.readouterr().err
@@ -562,7 +562,7 @@ def test_the_latex_columns_are_chosen_and_the_curves_are_a_csv(tmp_path, quickly
     (row,) = read_csv(tmp_path / "report/curves.csv")
     assert [*row.values()] == [
         "run0",
-        "iape (heads=2)",
+        "iape (heads=2, steps=4096)",
         "coinrun",
         "easy",
         "4",
@@ -584,7 +584,7 @@ def test_several_games_open_with_one_table_and_one_figure(tmp_path, figures):
     for (method, env), seeds in returns.items():
         for seed, paid in enumerate(seeds):
             write_run(tmp_path, test=[(paid, 1)] * 2, method=method, env=env, seed=seed, steps="8M")
-    row = table(tmp_path, "games")["infinite"]
+    row = table(tmp_path, "games")["infinite (steps=8M)"]
     assert float(row["test_mean_over_base"]) == pytest.approx((0.4 + 2 / 3) / 2, 1e-5)
     assert float(row["test_chance"]) == pytest.approx((8.5 / 12 + 7.5 / 9) / 2, 1e-5)
     blocks = (tmp_path / "report/report.md").read_text().split("\n\n")[2:5]
@@ -597,7 +597,7 @@ def test_several_games_open_with_one_table_and_one_figure(tmp_path, figures):
     ]
     assert legend(figure)[-2] == "OpenAI's PPO from pixels, 200 levels, 10M steps"
     assert [line.get_ydata()[0] for line in figure.axes[3].lines[-2:]] == [5.21, 8.10]
-    assert "test_chance" not in table(tmp_path, "games", reference="l2")["base"]
+    assert "test_chance" not in table(tmp_path, "games", reference="l2")["base (steps=8M)"]
 
 
 def test_openais_ppo_has_the_normalised_means_of_its_logs():

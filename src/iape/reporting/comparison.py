@@ -13,7 +13,7 @@ from iape.analysis.statistics import Estimate, over_seeds
 from iape.reporting.groups import DEFINING, Group
 from iape.reporting.records import Record
 from iape.reporting.sweeps import chosen, find_sweeps
-from iape.storage.results import Played
+from iape.storage.results import LOOK_SPLITS, Played
 
 SPLITS = ("train", "test")
 
@@ -101,6 +101,13 @@ def measure(group: Group, others: References) -> dict[str, Estimate]:
         "validation_return": over_seeds(mean_returns(group, "validation")),
         "train_return": over_seeds(mean_returns(group, "train")),
         "gap": gap(group),
+        **{
+            f"{split}_gap": over_seeds(
+                record.played["train"].returns.mean() - record.looks.get(split, np.nan)
+                for record in group.records.values()
+            )
+            for split in LOOK_SPLITS
+        },
         "test_success": each("test", lambda played: played.successes),
         "train_success": each("train", lambda played: played.successes),
         "new_layout_return": each("test", lambda played: played.returns[played.new_layouts == 1]),

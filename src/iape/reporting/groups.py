@@ -13,6 +13,7 @@ from iape.config.fields import KINDS, ONLY_RECORDED, flattened, nested
 from iape.config.presets import METHODS
 from iape.config.request import FOLLOWERS
 from iape.envs.registry import facts_of
+from iape.games import GAMES
 from iape.parts.fingerprints import LEARNER_VERSION, digest
 from iape.parts.typed import flag
 from iape.reporting.records import Record
@@ -42,7 +43,11 @@ class Condition(NamedTuple):
     test_levels: int
     env_version: str
     env_sha256: str
-    env_options: tuple[str, ...]  # Those of our games change only how the agent sees and acts.
+    env_options: tuple[str, ...]  # Of our games, only those that change play.
+
+    @property
+    def has_layouts(self) -> bool:
+        return any(word.startswith("env.layouts=") for word in self.env_options)
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class Group:
     records: Mapping[int, Record]
     departures: frozenset[str] = frozenset()  # From what its method and preset would give.
     variant: tuple[str, ...] = ()  # Those, in words.
-    shared: tuple[str, ...] = ()  # The words that its neighbours all have too. Figures omit them.
+    shared: tuple[str, ...] = ()  # Its words that all rows have. Figures and LaTeX leave them out.
     name: str | None = None  # A user's, in place of the method and the variant.
 
     @property
@@ -74,6 +79,11 @@ class Group:
     def label(self) -> str:
         name = self.name or self.method
         return f"{name} ({', '.join(self.variant)})" if self.variant else name
+
+    @property
+    def short_label(self) -> str:
+        own = tuple(word for word in self.variant if word not in self.shared)
+        return dataclasses.replace(self, variant=own).label
 
     @property
     def first(self) -> Record:
@@ -141,12 +151,12 @@ def _departures(traits: Traits, record: Record) -> frozenset[str]:
     request = record.settings.request
     given = flattened(request.given)
 
-    def without(name: str) -> Any:
+    def without(name: str | None) -> Any:
         others = nested({other: value for other, value in given.items() if other != name})
-        return flattened(request._replace(given=others).merged()).get(name)
+        return request._replace(given=others).merged()
 
-    asked = given.keys() & traits.keys() - {"method", "preset"}
-    own = {name for name in asked if without(name) != given[name]}
+    asked, whole = given.keys() & traits.keys() - {"method", "preset"}, without(None)
+    own = {name for name in asked if without(name) != whole}
     own |= {"preset"} if traits["preset"] != "quick" else set()
     own |= {"learner_version"} if traits["learner_version"] < LEARNER_VERSION else set()
     return frozenset(own | traits.keys() & {"extended", "learner"})
@@ -155,8 +165,11 @@ def _departures(traits: Traits, record: Record) -> frozenset[str]:
 def _sort(record: Record, own: Traits) -> tuple[Condition, Traits]:
     config = record.config
     values: Traits = {"env_sha256": "", **record.settings.values(), **own}
-    is_game = facts_of(values["env"], values["mode"]).game is not None
-    options = {} if is_game else values.pop("env_options")
+    options = dict(values.pop("env_options"))
+    if game := facts_of(values["env"], values["mode"]).game:
+        of_play = {"layouts", *["restrict_themes"] * GAMES[game].themes_change_play}
+        values["env_options"] = {k: v for k, v in options.items() if k != "layouts"}
+        options = {name: value for name, value in options.items() if name in of_play and value}
     spelled = tuple(f"env.{name}={value}" for name, value in sorted(options.items()))
     values["env_version"] = str(config.env_version)
     condition = Condition(*(values.pop(name) for name in Condition._fields[:-1]), spelled)  # type: ignore[call-arg]

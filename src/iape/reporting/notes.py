@@ -13,6 +13,9 @@ from iape.reporting.sweeps import Sweep
 from iape.reporting.tables import Table, markdown_text
 
 DEFINITIONS = {
+    "new_looks_gap": "The gap from new looks is what the training levels lose in the test levels' "
+    "looks. That from new layouts is what is lost on the test levels in the training levels' "
+    "looks. The two need not add up to the gap.",
     "new_layout_return": "A new layout is a test level whose tiles and objects match those of no "
     "listed training level. `infinite` may have met it all the same.",
     "train_time_to_reward": "Time to reward is the steps until a level is completed, against the "

@@ -39,8 +39,8 @@ def over_games(sweeps: Mapping[Condition, list[Sweep]], baseline: str) -> list[O
     """Games with the same mode and levels. If one is on two engines, each engine has a table."""
     alike: dict[Condition, list[Condition]] = defaultdict(list)
     for condition in sweeps:
-        if facts_of(condition.env, condition.mode).score_range:
-            alike[condition._replace(env="", env_version="")].append(condition)
+        if facts_of(condition.env, condition.mode).score_range and not condition.has_layouts:
+            alike[condition._replace(env="", env_version="", env_options=())].append(condition)
     found = []
     for members in alike.values():
         by_engine: dict[str, list[Condition]] = defaultdict(list)

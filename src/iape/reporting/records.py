@@ -29,6 +29,7 @@ class Record(NamedTuple):
     policies: Mapping[str, Mapping[int, np.ndarray]]
     heads: Mapping[str, Mapping[int, Played]]
     probe: Mapping[str, float]
+    looks: Mapping[str, float]
     curve: list[dict[str, Any]]
     notes: list[str]
 
@@ -95,7 +96,7 @@ def _read(run: RunDir, name: str) -> Record | None:
     if not curve:
         notes.append(f"its curve is left out, since {logs.METRICS} is short or damaged")
     notes = [*dict.fromkeys(notes)]
-    return Record(name, config, played, found.policies, found.heads, found.probe, curve, notes)
+    return Record(name, config, played, *found[2:], curve, notes)
 
 
 def _as_finished(config: Config, steps: int | None) -> Config | None:

@@ -35,9 +35,7 @@ def _split(word: str, rows: dict[str, Group]) -> tuple[str, str]:
     """Labels and names may both hold an equals sign. What all rows share may be left out."""
     labels = {label: label for label in rows}
     for label, group in rows.items():
-        shared = group.shared if len(rows) > 1 else group.variant
-        own = tuple(part for part in group.variant if part not in shared)
-        labels.setdefault(dataclasses.replace(group, variant=own).label, label)
+        labels.setdefault(group.short_label if len(rows) > 1 else group.method, label)
     for place in (place for place, character in enumerate(word) if character == "="):
         if word[:place].strip() in labels:
             return labels[word[:place].strip()], word[place + 1 :].strip()

@@ -111,7 +111,8 @@ class Report:
         rows = {group.label: comparison.measure(group, others) for group in groups}
         baseline, infinite = (group.label if group else "" for group in others)
         title = f"{_game(condition)}: {_levels(condition)}"
-        return Table(title, rows, baseline=baseline, infinite=infinite)
+        short = {group.label: group.short_label for group in groups}
+        return Table(title, rows, baseline=baseline, infinite=infinite, short=short)
 
     def _add_condition(self, condition: Condition, groups: list[Group]) -> None:
         def add(name: str, caption: str, figure: Figure, *about: str) -> None:
@@ -165,7 +166,8 @@ class Report:
             self._blocks.append(f"## Over the games {markdown_text(title)}")
             if found.rows:
                 rows = {row.named.label: row.figures for row in found.rows}
-                self._add_table("games", Table(title, rows, baseline=found.reference))
+                short = {row.named.label: row.named.short_label for row in found.rows}
+                self._add_table("games", Table(title, rows, baseline=found.reference, short=short))
                 blind = {
                     game: _blind_on_curves(game, [row.agent[place] for row in found.drawn])
                     for place, game in enumerate(games)
@@ -221,7 +223,8 @@ def _file_name(condition: Condition) -> str:
 def _blind(condition: Condition, first: int | None = None) -> float | None:
     """On the test levels, or on the first of them."""
     levels = Levels(condition.test_start, condition.test_levels).numbers()[:first]
-    return blind_return_of(condition.env, condition.mode, levels)
+    names = (word.removeprefix("env.").partition("=")[0] for word in condition.env_options)
+    return blind_return_of(condition.env, condition.mode, dict.fromkeys(names, True), levels)
 
 
 def _blind_on_curves(condition: Condition, groups: list[Group]) -> float | None:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from iape.analysis.statistics import Estimate
@@ -16,6 +16,8 @@ COLUMNS = {
     "validation_return": ("Validation return", 2),
     "train_return": ("Train return", 2),
     "gap": ("Gap", 2),
+    "new_looks_gap": ("Gap from new looks", 2),
+    "new_layouts_gap": ("Gap from new layouts", 2),
     "test_success": ("Test success", 2),
     "train_success": ("Train success", 2),
     "new_layout_return": ("Test return, new layouts", 2),
@@ -62,6 +64,7 @@ class Table(NamedTuple):
     # The labels of the rows that the others are compared with. Empty if there is no such row.
     baseline: str | None = None
     infinite: str | None = None
+    short: Mapping[str, str] = {}  # For a paper: each label without what all rows share.
 
     @property
     def columns(self) -> list[str]:
@@ -90,6 +93,7 @@ def latex(table: Table, wanted: Sequence[str] = ()) -> str:
     names = [*table.columns, SEEDS]
     if set(wanted) & set(table.columns):
         names = [name for name in wanted if name in names]
+    table = table._replace(rows={table.short.get(k, k): row for k, row in table.rows.items()})
     headings, *body = (
         " & ".join(cells) + r" \\" for cells in _cells(table, names, latex_text, r" $\pm$ ", "$-$")
     )

@@ -8,6 +8,7 @@ import numpy as np
 from iape.config.fields import FIELDS, KINDS, flattened, nested
 from iape.config.request import FOLLOWERS, UNFOLLOWED, Request
 from iape.errors import InputError
+from iape.games import GAMES
 from iape.parts.typed import MAX_INT32
 from iape.storage.config import FORMAT_VERSION
 
@@ -38,6 +39,9 @@ BEFORE_FORMAT_4: Saved = {
     **{"format_1_repeats": 0, "notes": [], "asked": [], "learner_since": {}, "versions": {}},
     "preset_values": {},
 }
+WINDOWS = {"coinrun": 13, "maze": 5, "heist": 5, "miner": 9}
+GAME_OPTIONS = {"actions": "all", "use_backgrounds": True, "restrict_themes": False}
+GAME_OPTIONS |= {"use_monochrome_assets": False, "center_agent": True}
 # By learner, the settings that followed no other.
 UNFOLLOWED_BY = {1: ["loss", "muon_rate", "shared_layer", "vtrace_clip"], 2: ["vtrace_clip"]}
 
@@ -74,6 +78,11 @@ def _from_format_3(saved: Saved) -> Saved:
     # As a value of its preset, the learner is also that of the command that resumes it.
     preset = saved["preset_values"] | {"learner_version": learner}
     preset[UNFOLLOWED] = UNFOLLOWED_BY.get(learner, [])
+    engine, _, game = saved["env"].rpartition(":")
+    if game in GAMES and engine in ("", "procgen"):
+        own: Saved = {} if engine else {"look_shift": 0}
+        own |= {"layouts": "", "window": WINDOWS[game]} if saved["env"] in WINDOWS else {}
+        saved = saved | {"env_options": GAME_OPTIONS | own | saved["env_options"]}
     fingerprints = {kind: {"label": label} for kind, label in saved["identities"].items()}
     if saved["loss_sha256"] and not saved["loss"].startswith("<"):  # Then it is a file's hash.
         fingerprints["loss"] = fingerprints.get("loss", {}) | {"source": saved["loss_sha256"]}
