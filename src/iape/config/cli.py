@@ -49,11 +49,14 @@ def parse(kind: type[Flags], arguments: Sequence[str] | None) -> Flags:
 
 
 def parse_with_options(
-    kind: type[Flags], arguments: Sequence[str] | None, parts: Sequence[str]
+    kind: type[Flags],
+    arguments: Sequence[str] | None,
+    parts: Sequence[str],
+    aliases: Mapping[str, str] | None = None,
 ) -> tuple[Flags, Typed]:
     """The flags, and the options of those kinds of part, such as `--env.doors 3`."""
     words, options = _take_options(_words(arguments), parts)
-    return tyro.cli(kind, args=_tidy(kind, words, {})), options
+    return tyro.cli(kind, args=_tidy(kind, words, aliases or {})), options
 
 
 def parse_run(
@@ -180,7 +183,8 @@ def _tidy(
     tidy: list[str] = []
     for word, following in zip(words, [*words[1:], "--"], strict=False):
         if word.startswith("--") and word != "--help":
-            word = choose("the flag", aliases.get(word, word), known, list_all=False)
+            word = "--mode" if spelled(word[2:]) == "distribution_mode" else aliases.get(word, word)
+            word = choose("the flag", word, known, list_all=False)
         if tidy and tidy[-1] in switches and word.lower() in TRUTHS:
             tidy[-1] = tidy[-1] if TRUTHS[word.lower()] else f"--no-{tidy[-1][2:]}"
         elif word.startswith("--no-") and f"--{word[5:]}" in truths:

@@ -201,7 +201,7 @@ class TrainingSettings:
     )
     cutout: bool = setting(False, "Cover parts of the training observations.")
     init_from: str | None = setting(
-        None, "Another run's folder, whose weights this run starts from."
+        None, "Another run's folder, or expert:GAME, to take the first weights from."
     )
     learner_version: int = setting(
         LEARNER_VERSION,

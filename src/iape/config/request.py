@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from iape.config.fields import OPTIONS, defaults, read_value
 from iape.config.presets import METHODS, OF_THE_PAPERS_LOSS, preset_values
-from iape.envs.registry import ENV
+from iape.envs.registry import ENV, in_our_words
 from iape.errors import InputError
 from iape.losses import LossSettings
 from iape.losses.registry import LOSS
@@ -31,9 +31,8 @@ class Request(NamedTuple):
     def of(given: Values, fitted: bool = True) -> "Request":
         """With today's values of its preset."""
         named = defaults() | given | _options_that_are_settings(given)[0]
-        seen = (
-            named["observation"] if "observation" in given | given.get("env_options", {}) else None
-        )
+        is_named = "observation" in given | given.get("env_options", {})
+        seen = named["observation"] if is_named else None
         return Request(
             given, preset_values(named["preset"], named["env"], named["mode"], seen), fitted
         )
@@ -95,8 +94,8 @@ def _options_that_are_settings(given: Values) -> tuple[Values, Values]:
         ("env_options", entry.setting_names if entry else {}),
         ("loss_options", of_losses if LOSS.built_in(named["loss"]) else {}),
     ):
-        left[kind] = dict(named[kind])
-        for option in names.keys() & named[kind].keys():
+        left[kind] = in_our_words(named[kind]) if "mode" in names else dict(named[kind])
+        for option in names.keys() & left[kind].keys():
             with suppress(InputError):  # `build` says what is wrong with it.
                 name, value = names[option], read_value(names[option], left[kind][option])
                 if (given | moved).get(name, value) == value:

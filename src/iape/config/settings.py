@@ -9,7 +9,7 @@ from iape.config.fields import FIELDS, MAX_EVALUATED_EPISODES, Fields, defaults,
 from iape.config.presets import PRESETS
 from iape.config.request import Request, Values, refuse_unused
 from iape.environment import MAX_LEVEL, Levels
-from iape.envs.registry import facts_of
+from iape.envs.registry import facts_of, in_our_words
 from iape.errors import InputError
 from iape.games import GAMES
 from iape.parts.typed import MAX_INT32
@@ -157,6 +157,8 @@ def make_settings(**given: Any) -> Settings:
 
 
 def _read(given: Values) -> Values:
+    if "distribution_mode" in given:
+        given = in_our_words(given)
     return dict(read_setting(name, value) for name, value in given.items())
 
 

@@ -75,6 +75,7 @@ class DeviceBatch:
     stocks_up: bool = False  # For accelerators: a GPU asks the host whether a loop is to go on.
     shows_last: bool = False  # Whether to give `last_observations`, even with no truncation.
     starts: Any = None  # Every level's start state, if they are kept.
+    numbers: np.ndarray | None = None  # Sorted. With these, `levels` are places among them.
 
     @usual_jax()
     def reset(self, key: Array) -> tuple[Running, Array]:
@@ -171,7 +172,7 @@ class DeviceBatch:
             return jax.vmap(self.env.with_tables(tables).reset)(levels)
 
         width = min(self.levels.size, BUILT_AT_ONCE)
-        rows = np.resize(self.levels.numbers(), (-(-self.levels.size // width), width))
+        rows = np.resize(self._numbers(), (-(-self.levels.size // width), width))
         placed = jax.device_put(tables)
         built = list(map(partial(jax.jit(build, compiler_options=compiler_options), placed), rows))
         join = jax.jit(lambda built: jax.tree.map(lambda *parts: jnp.concatenate(parts), *built))
@@ -199,8 +200,15 @@ class DeviceBatch:
     def level_of(self, key: Array, episode: Array, chances: Array | None = None) -> Array:
         key = jax.random.fold_in(key, episode)
         if chances is not None:
-            return self.levels.start + jax.random.choice(key, self.levels.size, p=chances)
-        return self.levels.start + jax.random.randint(key, (), 0, self.levels.size)
+            place = jax.random.choice(key, self.levels.size, p=chances)
+        else:
+            place = jax.random.randint(key, (), 0, self.levels.size)
+        return (
+            self.levels.start + place if self.numbers is None else jnp.asarray(self.numbers)[place]
+        )
+
+    def _numbers(self) -> np.ndarray:
+        return self.levels.numbers() if self.numbers is None else self.numbers
 
     def _state_bytes(self) -> int:
         return size_in_bytes(jax.eval_shape(self.env.reset, np.int32(0)))
@@ -231,7 +239,9 @@ class DeviceBatch:
     def _states_of(self, levels: Array) -> Any:
         if self.starts is None:
             return jax.vmap(self.env.reset)(levels)
-        return jax.tree.map(lambda kept: jnp.asarray(kept)[levels - self.levels.start], self.starts)
+        places = levels - self.levels.start
+        places = places if self.numbers is None else jnp.searchsorted(self.numbers, levels)
+        return jax.tree.map(lambda kept: jnp.asarray(kept)[places], self.starts)
 
     def _places(self, states: Any) -> Any:
         """Each player's place as one bit: [B, words]."""
@@ -244,32 +254,33 @@ class DeviceBatch:
 
 @usual_jax()
 def batch(env: Environment, size: int, levels: Iterable[int] | None = None) -> DeviceBatch:
-    """`size` games that restart by themselves, on levels drawn from a range; by default from all.
+    """`size` games that restart by themselves, on levels drawn from a list; by default from all.
 
     `reset(key)` gives `(state, observations)`, and `step(state, actions)` gives `(state, outcome)`.
     """
     if not isinstance(env, Environment):
         raise InputError(f"a batch needs an environment on the device, not {describe(env)}")
-    made = DeviceBatch(env, read_count("the size of a batch", size), _as_range(levels))
+    drawn, numbers = _as_range(levels)
+    made = DeviceBatch(env, read_count("the size of a batch", size), drawn, numbers=numbers)
     with jax.ensure_compile_time_eval():  # A training loop may call this under jit.
         return made.with_tables(jax.device_put(made.make_tables()))
 
 
-def _as_range(levels: Any) -> Levels:
+def _as_range(levels: Any) -> tuple[Levels, np.ndarray | None]:
+    """And the numbers, if they are not in a row."""
     if levels is None:
-        return Levels(0, MAX_LEVEL + 1)
-    if not isinstance(levels, range) and np.ndim(levels) == 1 and len(levels):
-        whole = range(int(min(levels)), int(max(levels)) + 1)
-        levels = (
-            whole
-            if len(whole) == len(levels) and set(whole) == set(np.asarray(levels).tolist())
-            else levels
-        )
-    if not isinstance(levels, range) or levels.step != 1 or not levels:
-        raise InputError("levels must be one or more numbers in a row, such as range(200)")
+        return Levels(0, MAX_LEVEL + 1), None
+    is_range = isinstance(levels, range) and levels.step == 1
+    if not is_range and np.iterable(levels):
+        levels = np.asarray(levels if hasattr(levels, "shape") else list(levels))
+    if not (is_range or np.ndim(levels) == 1) or not len(levels):
+        raise InputError("levels must be one or more numbers, such as range(200) or [3, 9, 20]")
+    levels = levels if is_range else np.sort(levels)
     check_level(levels[0])
     check_level(levels[-1])
-    return Levels(levels.start, len(levels))
+    if is_range or (np.diff(levels) == 1).all():
+        return Levels(int(levels[0]), len(levels)), None
+    return Levels(0, len(levels)), levels.astype(np.int32)
 
 
 def select(mask: Array, chosen: Any, others: Any) -> Any:

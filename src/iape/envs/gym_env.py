@@ -10,8 +10,8 @@ from jax._src.xla_bridge import backends_are_initialized
 
 from iape.environment import MAX_LEVEL, Levels, check_action, check_level
 from iape.envs.player import DevicePlayer
+from iape.envs.registry import make
 from iape.errors import InputError, RunError
-from iape.games import GAMES
 from iape.parts.typed import read_count
 
 METADATA = {"render_modes": ["rgb_array"], "render_fps": 15}
@@ -28,6 +28,11 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+def check_not_forked() -> None:
+    if any(_forks):
+        raise InputError(FORKED)
+
+
 def level_range(start_level: int, num_levels: int) -> Levels:
     """0 levels means all from the start on."""
     start = read_count("start_level", start_level, 0, MAX_LEVEL)
@@ -39,7 +44,7 @@ def make_game(game: str, render_mode: str | None, options: dict[str, Any]) -> tu
     """The game, its actions and its observations."""
     if render_mode not in (None, "rgb_array"):
         raise InputError(f"render_mode {render_mode!r} is unknown: the choice is rgb_array")
-    env = GAMES[game](**options)
+    env = make(game, **options)
     observations = gymnasium.spaces.Box(0, 255, env.spec.shape, np.uint8)
     return env, gymnasium.spaces.Discrete(env.num_actions), observations
 
@@ -83,8 +88,7 @@ class GameGymEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        if any(_forks):  # Only from here does Gymnasium carry an error back to the parent.
-            raise InputError(FORKED)
+        check_not_forked()  # Only from here does Gymnasium carry an error back to the parent.
         super().reset(seed=seed)
         self._level = next_level((options or {}).get("level"), self._levels, self.np_random)
         return self._player.reset(self._level), {"level": self._level}
@@ -109,4 +113,4 @@ class GameGymEnv(gymnasium.Env):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        return self._env.picture_for_people(self._player.observation())
+        return self._env.render(self._player.episode[0])

@@ -1,5 +1,6 @@
 """Many games as one Gymnasium vector, which `gymnasium.make_vec` gives."""
 
+import operator
 from typing import Any
 
 import jax
@@ -109,7 +110,11 @@ class GameVectorEnv(VectorEnv):
         return self._seen.copy(), rewards.astype(float), done, cut, info
 
     def render(self) -> Any:
-        return tuple(self.render_mode and self._env.picture_for_people(seen) for seen in self._seen)
+        if self.render_mode is None:
+            return (None,) * self.num_envs
+        states = jax.device_get(self._states)
+        slots = map(operator.itemgetter, range(self.num_envs))
+        return tuple(self._env.render(jax.tree.map(slot, states)) for slot in slots)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)

@@ -1,6 +1,7 @@
 """Finds an environment by its name."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,9 @@ from iape.errors import InputError, choose
 from iape.games import GAMES
 from iape.games.blind import blind_return
 from iape.parts.loading import FORMS, Kind, Part
-from iape.parts.options import Options, defaults_of
+from iape.parts.options import Options, defaults_of, spelled
 from iape.parts.source import blamed, describe
+from iape.parts.typed import read_integer, read_truth
 
 # A name with a colon is a family, whose class takes the member as its first argument.
 ENVIRONMENTS: dict[str, Any] = {**GAMES, "bandit": Bandit, "procgen:GAME": Procgen, "gym:ID": Gym}
@@ -89,8 +91,26 @@ def make(name: str, **options: Any) -> Any:
 def make_named(part: Part, options: Options) -> Any:
     """`options` may hold those that a run has as settings, such as the mode."""
     own = [*part.found.setting_names, "images"] if not part.is_users else []
+    options = in_our_words(options) if "mode" in own else dict(options)
     settings = {key: options.pop(key) for key in own if key in options}
     return make_from(part, part.options(options) | settings)
+
+
+def in_our_words(options: Mapping[str, Any]) -> Options:
+    """A game's options, without Procgen's name for the mode, or those of its that we lack."""
+    found = {spelled(name): value for name, value in options.items()}
+    if read_truth("use_generated_assets", found.pop("use_generated_assets", False)):
+        raise InputError(
+            "use_generated_assets is not supported: it needs Qt's own painter, and changes every "
+            "level. For other pictures of the same levels, see use_monochrome_assets and look_shift"
+        )
+    if read_integer("debug_mode", found.pop("debug_mode", 0)):
+        raise InputError("debug_mode must be 0: to take things out of a level, edit its layout")
+    if "distribution_mode" in found:
+        mode = found.pop("distribution_mode")
+        if found.setdefault("mode", mode) != mode:
+            raise InputError(f"distribution_mode {mode} contradicts mode {found['mode']}")
+    return found
 
 
 def make_from(part: Part, options: Options) -> Any:
@@ -114,6 +134,10 @@ def facts_of(name: str, mode: str) -> Facts:
     return entry.facts(mode) if entry else Facts()
 
 
-def blind_return_of(name: str, mode: str, levels: Any) -> float | None:
+def blind_return_of(name: str, mode: str, options: Options, levels: Any) -> float | None:
     """What the best known policy that sees nothing gets on those levels, if one is known."""
-    return blind_return(facts_of(name, mode).game, mode, levels)
+    game = facts_of(name, mode).game
+    if game is None or options.get("layouts"):
+        return None
+    plays_otherwise = options.get("restrict_themes") and GAMES[game].themes_change_play
+    return None if plays_otherwise else blind_return(game, mode, levels)

@@ -8,13 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, floats, overlaps
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -24,11 +18,17 @@ from iape.games.engine.body_game import (
     Turn,
     step_number,
 )
-from iape.games.engine.brush import Brush
+from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
+from iape.games.engine.images import themed
+from iape.games.engine.scene import (
+    Background,
+    Layer,
+    Pile,
+    Sprites,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge
-from iape.games.engine.sprites import Sprites
 
 SIDE = 20
 FISH_TO_WIN = 30
@@ -64,7 +64,7 @@ def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     fish = fish.drifted()
     player, left, killed, unfinished = _eat(player, fish, mode)
     bites = jnp.sum(fish.alive & ~left)
-    fish, full = bodies.add(fish.only(left).within(mode.size), _newcomer(dice, state.time))
+    fish, full = bodies.add(fish.only(left).within(mode.size), _newcomer(dice, state.time, mode))
     won, player = eaten + bites >= FISH_TO_WIN, walking.turned_by(player, push[0])
     reward = bites + COMPLETION_REWARD * won
     return Turn(player, World(fish, eaten + bites), reward, killed, won, None, full | unfinished)
@@ -95,14 +95,14 @@ def _eat(player: Bodies, fish: Bodies, mode: Rules) -> tuple[Bodies, Array, Arra
     return player.set(half_width=half, half_height=half), left, killed, waiting(half, last).any()
 
 
-def _newcomer(dice: Dice, time: Array) -> Bodies:
+def _newcomer(dice: Dice, time: Array, mode: Rules) -> Bodies:
     comes = dice.pick(10) == 1
     size, height, direction, speed = dice.fractions(4, 4 * comes)
     half, rightward, theme = 1.75 * size**1.4 + 0.25, direction < 0.5, dice.pick(3, comes)
     return bodies.make(
         jnp.where(rightward, -half, SIDE + half),
         height * (SIDE - 2 * half),
-        (half, half / jnp.asarray(ASPECTS)[theme]),
+        (half, half / jnp.asarray(ASPECTS)[mode.shape_of(theme)]),
         comes,
         vx=jnp.where(rightward, 1, -1) * (0.15 + 0.25 * speed),
         theme=theme,
@@ -117,9 +117,10 @@ class BigFish(BodyGame):
     }
     distinct_actions = grid.PUSHES
     backgrounds = images.WATER_BACKGROUNDS
+    themes_change_play = True
     sprites: ClassVar = {
-        "player": ["fishTile_072"],
-        "fish": ["fishTile_074", "fishTile_078", "fishTile_080"],
+        "player": themed(0, "fishTile_072"),
+        "fish": themed(2, "fishTile_074", "fishTile_078", "fishTile_080"),
     }
     sight = Sight(both_ways(2, 4, 6.5, 10), both_ways(1.7, 3.2, 5, 9))
     plane_colours: ClassVar = {
@@ -142,10 +143,7 @@ class BigFish(BodyGame):
         own += [gauge(speed, -0.41, 0.41, 3) for speed in (player.vx, player.vy)]
         return planes, [*own, gauge(player.half_width, 0.5, FULL_HALF, 4)]
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         fish = state.world.fish
-        return brush.bodies(
-            brush.background(),
-            Sprites(fish.set(mirrored=fish.vx < 0), "fish", (2, 2 / ASPECTS.min())),
-            Sprites(state.player, "player", FULL_HALF, layer=1),
-        )
+        others = Sprites(fish.set(mirrored=fish.vx < 0), "fish", (2, 2 / ASPECTS.min()))
+        return Background(), Pile([others, Sprites(state.player, "player", FULL_HALF, layer=1)])

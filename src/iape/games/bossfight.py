@@ -9,14 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    effects,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, effects, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, floats, overlaps, serial_at, touches
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -26,12 +19,19 @@ from iape.games.engine.body_game import (
     State,
     Turn,
 )
-from iape.games.engine.brush import Brush
+from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
+from iape.games.engine.images import themed
 from iape.games.engine.placing import free_spot
+from iape.games.engine.scene import (
+    TURNED,
+    Background,
+    Layer,
+    Pile,
+    Sprites,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge
-from iape.games.engine.sprites import TURNED, Sprites
 
 SIDE = 20
 MOST_ROUNDS, ROCKS, AT_ONCE = 5, 3, 8
@@ -45,6 +45,7 @@ BOSS_HALF, SHIELD_SCALE, ROCK_HALF = 3, 1.2, np.float32(0.6)
 TOP_SPEED = 0.85
 RELOAD_STEPS, TURN_STEPS, HURT_STEPS = 3, 20, 40
 SHOT_LIFETIME, SHOT_SPIN, GHOST_AGES = 50, np.pi / 8, 9
+LASERS = "laserGreen14", "laserRed11", "laserBlue09"
 BLIND = {FIRE: 20, 1: 1, 7: 1}
 # The order of what is made in one step.
 AT_BOSS, AT_ROCKS, OWN_SHOT, BOSS_SHOTS, GHOSTS = 0, 10, 20, 30, 40
@@ -91,9 +92,9 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     )
     attacks = dice.picks([4] * MOST_ROUNDS, rounds + 1)
     plan = Plan(hits + 1, rounds + 1, wait + 2, attacks, jnp.array(shot_themes))
-    boss = _matched(SIDE / 2, SIDE / 2, BOSS_HALF, BOSS_ASPECTS, boss_theme)
+    boss = _matched(SIDE / 2, SIDE / 2, BOSS_HALF, BOSS_ASPECTS, boss_theme, mode)
     boss = boss.set(vx=0, vy=0, health=plan.hits * plan.rounds, timer=TURN_STEPS)
-    player = _matched(0, 0, 0.75, PLAYER_ASPECTS, theme).set(vx=0, vy=0)
+    player = _matched(0, 0, 0.75, PLAYER_ASPECTS, theme, mode).set(vx=0, vy=0)
     player = free_spot(dice, player, (0, 0, SIDE, SIDE), boss.scaled(SHIELD_SCALE))
     player = player.set(y=player.half_height)
     dice.skip(1)
@@ -102,7 +103,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
         lowest = 2 * player.half_height + ROCK_HALF + 0.5
         y = dice.fraction(wanted) * (6 - lowest - ROCK_HALF) + lowest
         x = dice.fraction(wanted) * (SIDE - 2 * ROCK_HALF) + ROCK_HALF
-        rock = _matched(x, y, ROCK_HALF, ROCK_ASPECTS, dice.pick(len(ROCK_ASPECTS), wanted))
+        rock = _matched(x, y, ROCK_HALF, ROCK_ASPECTS, dice.pick(len(ROCK_ASPECTS), wanted), mode)
         return bodies.add(rocks, rock.only(wanted & ~touches(rock, rocks)))[0], None
 
     rocks, _ = dice.scan(
@@ -246,8 +247,9 @@ def _haunt(ghosts: Bodies, world: World, time: Array, mode: Rules) -> Bodies:
     return bodies.pushed(ghosts, shots.set(vx=shots.vx / 2, vy=shots.vy / 2, serial=serial))
 
 
-def _matched(x: Any, y: Any, half: Any, aspects: np.ndarray, theme: Array) -> Bodies:
-    return bodies.make(x, y, (half, jnp.asarray(np.float32(half) / aspects)[theme]), theme=theme)
+def _matched(x: Any, y: Any, half: Any, aspects: np.ndarray, theme: Array, mode: Rules) -> Bodies:
+    height = jnp.asarray(np.float32(half) / aspects)[mode.shape_of(theme)]
+    return bodies.make(x, y, (half, height), theme=theme)
 
 
 class BossFight(BodyGame):
@@ -258,12 +260,16 @@ class BossFight(BodyGame):
     distinct_actions = (*grid.PUSHES, FIRE)
     buttons = ("fire",)
     backgrounds = images.SPACE_BACKGROUNDS
+    themes_change_play = True
     sprites: ClassVar = {
-        "player": [f"playerShip{name}" for name in ("1_blue", "1_green", "2_orange", "3_red")],
-        "boss": [f"enemyShip{name}" for name in ("Black1", "Blue2", "Green3", "Red4")],
-        "shield": ["shield2"],
-        "shot": ["laserGreen14", "laserRed11", "laserBlue09"],
-        "rock": images.METEORS,
+        "player": themed(
+            0, *(f"playerShip{n}" for n in ("1_blue", "1_green", "2_orange", "3_red"))
+        ),
+        "boss": themed(2, *(f"enemyShip{n}" for n in ("Black1", "Blue2", "Green3", "Red4"))),
+        "shield": themed(3, "shield2"),
+        "shot": themed(1, *LASERS),
+        "boss's shot": themed(4, *LASERS),
+        "rock": themed(7, *images.METEORS),
         "explosion": images.EXPLOSIONS,
     }
     sight = Sight(both_ways(1.2, 2.5, 4.5, 8), (-3, -1.2, 0, 1.2, 2.5, 4, 6, 10))
@@ -288,7 +294,14 @@ class BossFight(BodyGame):
     def themes(self, state: State) -> Sequence[tuple[Array, int]]:
         return [(state.player.theme, 4), (state.world.boss.theme, 4)]
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def with_themes(self, state: State, other: State) -> State:
+        plan = state.world.plan._replace(shot_themes=other.world.plan.shot_themes)
+        return state._replace(world=state.world._replace(plan=plan))
+
+    def top_speeds(self) -> tuple[float, float]:
+        return TOP_SPEED, walking.RUNNING_SPEED
+
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         world, decor, (own_theme, boss_theme) = (
             state.world,
             state.decor,
@@ -296,24 +309,21 @@ class BossFight(BodyGame):
         )
         shield = world.boss.scaled(SHIELD_SCALE).only(world.shielded)._replace(theme=None)
         tallest = BOSS_HALF, BOSS_HALF / BOSS_ASPECTS.min()
-        canvas = brush.bodies(
-            brush.background(),
+        large = [
             Sprites(world.boss, "boss", tallest),
             Sprites(shield, "shield", tuple(SHIELD_SCALE * half for half in tallest)),
             Sprites(world.rocks, "rock", ROCK_HALF / ROCK_ASPECTS.min()),
-            depth=2,
-        )
+        ]
         shots = bodies.joined(world.boss_shots, decor.ghosts)
         shots = shots.set(theme=boss_theme, angle=SHOT_SPIN * shots.age)
         fading = 0.7 ** np.repeat([0, *range(GHOST_AGES)], BOSS_SHOT_SLOTS)
-        return brush.bodies(
-            canvas,
+        small = [
             Sprites(world.shots.set(theme=own_theme), "shot", 0.25),
             Sprites(
                 decor.bounced.set(theme=own_theme), "shot", 0.25, opacity=0.8**decor.bounced.age
             ),
-            Sprites(shots, "shot", 0.5 * TURNED, opacity=fading),
+            Sprites(shots, "boss's shot", 0.5 * TURNED, opacity=fading),
             effects.explosion_sprites(decor.explosions, 0.75),
             Sprites(state.player, "player", 0.75, layer=1),
-            depth=12,
-        )
+        ]
+        return Background(), Pile(large, depth=2), Pile(small, depth=12)

@@ -9,15 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    caves,
-    effects,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, caves, effects, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, floats, overlaps, serial_at, touches
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -28,11 +20,20 @@ from iape.games.engine.body_game import (
     State,
     Turn,
 )
-from iape.games.engine.brush import Brush, Tiling
+from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice, as_fractions
 from iape.games.engine.game import Mode
+from iape.games.engine.images import frames, themed
+from iape.games.engine.scene import (
+    TURNED,
+    Background,
+    Grid,
+    Layer,
+    Pile,
+    Sprites,
+    Tiling,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge
-from iape.games.engine.sprites import TURNED, Sprites
 from iape.games.engine.walking import Tiles
 
 TILES_A_THING = 80
@@ -181,14 +182,14 @@ class CaveFlyer(BodyGame):
     distinct_actions = (*grid.PUSHES, FIRE)
     buttons = ("fire",)
     backgrounds = images.SPACE_BACKGROUNDS
-    has_places = True
+    has_places = may_be_uncentred = True
     sprites: ClassVar = {
-        "wall": ["groundA"],
-        "player": ["playerShip1_red"],
-        "thing": ["ufoGreen2", "meteorBrown_big1", "ufoRed2"],
-        "enemy": ["enemyShipBlue4"],
-        "bullet": ["laserBlue02"],
-        "exhaust": ["towerDefense_tile295"],
+        "wall": themed(8, "groundA"),
+        "player": themed(0, "playerShip1_red"),
+        "thing": frames((1, 2, 3), ("ufoGreen2", "meteorBrown_big1", "ufoRed2")),
+        "enemy": themed(5, "enemyShipBlue4"),
+        "bullet": themed(4, "laserBlue02"),
+        "exhaust": themed(9, "towerDefense_tile295"),
         "explosion": images.EXPLOSIONS,
     }
     sight = Sight(both_ways(1, 2.2, 3.8, 6), both_ways(1, 2.2, 3.8, 6))
@@ -216,25 +217,23 @@ class CaveFlyer(BodyGame):
             gauge(world.spin, -2 * TURN_SPIN, 2 * TURN_SPIN, 3),
         ]
 
-    def layout(self, state: State) -> Any:
+    def identity(self, state: State) -> Any:
         world = state.world
         things = bodies.joined(state.player, *world[1:5])
         return world.walls, things.x * things.alive, things.y * things.alive
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         world, decor = state.world, state.decor
         things = bodies.joined(*(group.set(theme=theme) for theme, group in enumerate(world[1:4])))
         bullets = world.bullets.set(serial=serial_at(state.time - np.arange(BULLET_AGES), BULLET))
         fading = 0.8 ** np.arange(1, EXHAUST_AGES + 1)
-        return brush.bodies(
-            brush.tiles(
-                brush.background(), Tiling(walking.walls_of(world.walls, self.mode.size), "wall")
-            ),
+        groups = [
             Sprites(things, "thing", 0.5),
             Sprites(world.enemies.set(angle=decor.enemy_angles), "enemy", 0.5),
             Sprites(decor.exhaust, "exhaust", 0.5 * TURNED, opacity=fading),
             Sprites(bullets, "bullet", 0.27),
             effects.explosion_sprites(decor.explosions, 0.25),
             Sprites(state.player, "player", PLAYER_HALF * TURNED, layer=1),
-            depth=6,
-        )
+        ]
+        walls = Tiling(walking.walls_of(world.walls, self.mode.size), "wall")
+        return Background(), Grid([walls]), Pile(groups, depth=6)

@@ -8,15 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    carving,
-    caves,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, carving, caves, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, overlaps, serial_at
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -26,11 +18,20 @@ from iape.games.engine.body_game import (
     Turn,
     step_number,
 )
-from iape.games.engine.brush import Brush, Tiling
+from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice, nth_true
 from iape.games.engine.game import Mode
+from iape.games.engine.images import frames, themed
+from iape.games.engine.scene import (
+    Background,
+    Dots,
+    Grid,
+    Layer,
+    Pile,
+    Sprites,
+    Tiling,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge
-from iape.games.engine.sprites import Sprites
 from iape.games.engine.walking import Tiles
 
 SPEED = 0.5
@@ -153,11 +154,13 @@ class Chaser(BodyGame):
     backgrounds = images.TOP_DOWN_BACKGROUNDS[:1]
     offset_shows, has_places = False, True
     sprites: ClassVar = {
-        "wall": ["tileStone_slope"],
-        "player": ["enemyFloating_1b"],
-        "large orb": ["yellowCrystal"],
-        "egg": ["enemySpikey_1b"],
-        "enemy": [*(f"enemyFlying_{number}" for number in (1, 2, 3, 2)), "enemyWalking_1b"],
+        "wall": themed(5, "tileStone_slope"),
+        "player": themed(0, "enemyFloating_1b"),
+        "large orb": themed(2, "yellowCrystal"),
+        "egg": themed(4, "enemySpikey_1b"),
+        "enemy": frames(
+            (6, 7, 8, 7, 3), (*(f"enemyFlying_{n}" for n in (1, 2, 3, 2)), "enemyWalking_1b")
+        ),
     }
     sight = Sight(both_ways(1, 2, 3.5, 8), both_ways(1, 2, 3.5, 8))
     plane_colours: ClassVar = {
@@ -188,11 +191,14 @@ class Chaser(BodyGame):
             gauge(soonest, 0, 10, 2),
         ]
 
-    def layout(self, state: State) -> Any:
+    def identity(self, state: State) -> Any:
         world = state.world
         return world.walls, world.orbs, state.player[:2], world.enemies[:2]
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def top_speeds(self) -> None:
+        return None
+
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         world, enemies = state.world, state.world.enemies
         walls, orbs = self._tiles(world.walls), self._tiles(world.orbs)
         image = jnp.where(_are_weak(world, state.time), 4, state.time // 2 % 4)
@@ -201,16 +207,14 @@ class Chaser(BodyGame):
         eggs = eggs.set(
             serial=jnp.maximum(eggs.serial - serial_at(HATCHING_STEPS) * (eggs.timer == 0), 0)
         )
-        return brush.bodies(
-            brush.dots(
-                brush.tiles(brush.background(), Tiling(walls, "wall")), orbs, ORB_SHARE, ORB_COLOUR
-            ),
+        groups = [
             Sprites(world.large_orbs, "large orb", 0.4),
             Sprites(eggs, "egg", 0.5),
             Sprites(enemies.only(enemies.timer <= 0).set(theme=image), "enemy", 0.5),
             Sprites(state.player, "player", 0.5, layer=1),
-            depth=3,
-        )
+        ]
+        dots = Dots(orbs, ORB_SHARE, ORB_COLOUR)
+        return Background(), Grid([Tiling(walls, "wall")]), dots, Pile(groups, depth=3)
 
     def _tiles(self, words: Array) -> Tiles:
         return lambda xs, ys: grid.read_words(words, self.mode.size, xs, ys, outside=False)

@@ -8,13 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, overlaps, touches
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -23,17 +17,25 @@ from iape.games.engine.body_game import (
     State,
     Turn,
 )
-from iape.games.engine.brush import Brush, Tiling
 from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
+from iape.games.engine.images import frames, numbered, themed
+from iape.games.engine.scene import (
+    Background,
+    Grid,
+    Layer,
+    Pile,
+    Sprites,
+    Tiling,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge
-from iape.games.engine.sprites import Sprites
 from iape.games.engine.walking import Footing, Tiles
 
 HEIGHT = 64
 MOST_PLATFORMS = 10
 THEMES = 4
+POSES = "stand", "walk1", "walk2", "walk4"
 JUMP_SPEED = 1.5
 ENEMY_SPEED, ENEMY_RANGE = 0.15, 4
 ENEMY_HALVES = 0.5, np.float32(0.5) / np.float32(44 / 32)
@@ -126,17 +128,19 @@ class Climber(BodyGame):
     }
     distinct_actions = (1, 2, 4, 5, 7, 8)
     backgrounds = images.PLATFORM_BACKGROUNDS
-    has_places, jump_speed = True, JUMP_SPEED
+    has_places = may_be_uncentred = True
     sprites: ClassVar = {
         "player": [
-            f"platformer/player{colour}_{pose}"
-            for colour in ("Blue", "Green", "Grey", "Red")
-            for pose in ("stand", "walk1", "walk2", "walk4")
+            sprite
+            for theme, colour in enumerate(("Blue", "Green", "Grey", "Red"))
+            for sprite in frames(
+                (0, 12, 13, 9), (f"platformer/player{colour}_{p}" for p in POSES), theme
+            )
         ],
-        "wall top": images.WALL_TOPS,
-        "wall body": images.WALL_BODIES,
-        "enemy": images.numbered("platformer/enemySwimming_", 2),
-        "coin": ["platformer/yellowCrystal"],
+        "wall top": themed(16, *images.WALL_TOPS),
+        "wall body": themed(15, *images.WALL_BODIES),
+        "enemy": frames((6, 7), numbered("platformer/enemySwimming_", 2)),
+        "coin": themed(1, "platformer/yellowCrystal"),
     }
     sight = Sight(both_ways(1, 2, 3.2, 5, 9), (-2, -1, 0, 1, 2, 3, 4, 5, 7, 11))
     plane_colours: ClassVar = {
@@ -164,13 +168,20 @@ class Climber(BodyGame):
     def themes(self, state: State) -> Sequence[tuple[Array, int]]:
         return [(state.player.theme, THEMES), (state.world.wall_theme, THEMES)]
 
-    def layout(self, state: State) -> Any:
+    def identity(self, state: State) -> Any:
         world = state.world
         return world.walls, [
             (g.x * g.alive + 0.0, g.y * g.alive) for g in (world.coins, world.enemies)
         ]
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def with_themes(self, state: State, other: State) -> State:
+        world = state.world._replace(wall_theme=other.world.wall_theme)
+        return state._replace(player=state.player.set(theme=other.player.theme), world=world)
+
+    def top_speeds(self) -> tuple[float, float]:
+        return walking.RUNNING_SPEED, JUMP_SPEED
+
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         player, world, time, frame = state.player, state.world, state.time, _frame(self.mode.side)
         walls = walking.walls_of(world.walls, self.mode.size)
         tilings = (
@@ -180,14 +191,10 @@ class Climber(BodyGame):
         enemies = world.enemies.set(
             theme=time // 5 % 2, mirrored=(world.enemies.vx < 0) & (time > 0)
         )
-        return brush.bodies(
-            brush.tiles(brush.background(), *tilings),
+        player = player.set(theme=len(POSES) * player.theme + walking.pose(world.footing, time, 3))
+        groups = [
             Sprites(world.coins, "coin", 0.3),
             Sprites(enemies, "enemy", ENEMY_HALVES),
-            Sprites(
-                player.set(theme=4 * player.theme + walking.pose(world.footing, time, 3)),
-                "player",
-                0.5,
-            ),
-            depth=2,
-        )
+            Sprites(player, "player", 0.5),
+        ]
+        return Background(), Grid(tilings), Pile(groups, depth=2)

@@ -9,13 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, overlaps, serial_at, touches
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -26,13 +20,22 @@ from iape.games.engine.body_game import (
     Turn,
     step_number,
 )
-from iape.games.engine.brush import Brush, Tiling
+from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice, modulo
 from iape.games.engine.fusion import rounded
 from iape.games.engine.game import Mode
+from iape.games.engine.images import frames, numbered, themed
 from iape.games.engine.placing import ENGINE_TRIES, free_spot
+from iape.games.engine.scene import (
+    TURNED,
+    Background,
+    Grid,
+    Layer,
+    Pile,
+    Sprites,
+    Tiling,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge
-from iape.games.engine.sprites import TURNED, Sprites
 
 BALL_SLOTS = 8
 ENEMY_THEMES = 7
@@ -292,12 +295,13 @@ class Dodgeball(BodyGame):
     backgrounds = images.TOP_DOWN_BACKGROUNDS
     offset_shows, has_places = False, True
     sprites: ClassVar = {
-        "wall": ["tileStone_slope2"],
-        "exit": ["blockRed", "blockGreen"],
-        "enemy": images.numbered("character", ENEMY_THEMES),
-        "ball": ["ball_soccer1", "ball_soccer2"],
-        "dust": images.CLOUDS,
-        "player": ["character12"],
+        "outside": themed(10, "tileStone_slope2"),
+        "wall": themed(1, "tileStone_slope2"),
+        "exit": frames((5, 7), ("blockRed", "blockGreen")),
+        "enemy": themed(4, *numbered("character", ENEMY_THEMES)),
+        "ball": frames((3, 6), numbered("ball_soccer", 2)),
+        "dust": themed(8, *images.CLOUDS),
+        "player": themed(0, "character12"),
     }
     sight = Sight(both_ways(1.5, 3, 5.5, 10), both_ways(1.5, 3, 5.5, 10))
     plane_colours: ClassVar = {
@@ -323,11 +327,22 @@ class Dodgeball(BodyGame):
             gauge(state.time - world.last_throw, 0, RELOAD_STEPS - 1, 3),
         ]
 
-    def layout(self, state: State) -> Any:
+    def identity(self, state: State) -> Any:
         world = state.world
         return state.player[:2], world.walls[:4], world.exit[:2], world.enemies[:2]
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def with_themes(self, state: State, other: State) -> State:
+        enemies = state.world.enemies.set(theme=other.world.enemies.theme)
+        return state._replace(world=state.world._replace(enemies=enemies))
+
+    def carried_over(self, state: State, ended: State | None) -> State:
+        move = state.world.last_move if ended is None else ended.world.last_move
+        return state._replace(world=state.world._replace(last_move=move))
+
+    def top_speeds(self) -> tuple[float, float]:
+        return self.mode.top_speed, walking.RUNNING_SPEED  # type: ignore[attr-defined]
+
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         mode: Any = self.mode
         world, dust, walls, enemies = (
             state.world,
@@ -337,14 +352,10 @@ class Dodgeball(BodyGame):
         )
         flat, longest = walls.half_width > walls.half_height, 0.375 * mode.side
         lengths = jnp.maximum(walls.half_width, walls.half_height)
-        pieces = brush.view.times_into(2 * lengths, jnp.full_like(lengths, 2 * mode.wall_half))
+        pieces = view.times_into(2 * lengths, jnp.full_like(lengths, 2 * mode.wall_half))
         balls = bodies.joined(world.balls.set(theme=0), world.enemy_balls.set(theme=1))
         player = state.player.set(angle=bodies.facing(*grid.push_of(world.last_move)))
-        canvas = brush.background()
-        if mode.view < mode.side:
-            canvas = brush.tiles(canvas, Tiling(walking.Outside(*mode.size), "wall"))
-        return brush.bodies(
-            canvas,
+        groups = [
             Sprites(walls.only(flat), "wall", (longest, mode.wall_half), pieces=(pieces, None)),
             Sprites(walls.only(~flat), "wall", (mode.wall_half, longest), pieces=(None, pieces)),
             Sprites(world.exit.set(theme=~enemies.alive.any()), "exit", mode.exit_half),
@@ -359,4 +370,6 @@ class Dodgeball(BodyGame):
                 opacity=0.9**dust.age,
             ),
             Sprites(player, "player", mode.player_half * TURNED, layer=1),
-        )
+        ]
+        outside = [Grid([Tiling(walking.Outside(*mode.size), "outside")])] * (mode.view < mode.side)
+        return Background(), *outside, Pile(groups)

@@ -9,13 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, floats, overlaps, touches
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -26,13 +20,21 @@ from iape.games.engine.body_game import (
     State,
     Turn,
 )
-from iape.games.engine.brush import Brush, Tiling
+from iape.games.engine.brush import whole_world
 from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice, as_fractions, nth_true
 from iape.games.engine.fusion import apart
 from iape.games.engine.game import Mode
+from iape.games.engine.images import numbered, themed
+from iape.games.engine.scene import (
+    Background,
+    Grid,
+    Layer,
+    Pile,
+    Sprites,
+    Tiling,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge, in_view
-from iape.games.engine.sprites import Sprites
 
 HEIGHT = 60
 MOST_FOOD = 38
@@ -117,9 +119,9 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     dice.skip(2 * (kept[fruits + junk - 1] + 1))
     dice.run_out(free.sum() < fruits + junk)
     food = spots.at(kept).only(slots < fruits + junk)
-    theme = dice.picks([mode.food_themes] * MOST_FOOD, fruits + junk) + 6 * (slots >= fruits)
-    half_width, half_height = jnp.asarray(FOOD_HALVES)[:, theme]
-    food = food.set(half_width=half_width, half_height=half_height, theme=theme)
+    theme, first = dice.picks([mode.food_themes] * MOST_FOOD, fruits + junk), 6 * (slots >= fruits)
+    half_width, half_height = jnp.asarray(FOOD_HALVES)[:, first + mode.shape_of(theme)]
+    food = food.set(half_width=half_width, half_height=half_height, theme=first + theme)
     return Level(
         player,
         World(walls, doors, locks, presents, food, bodies.pool(2, "vy", "age"), jnp.int32(0)),
@@ -182,14 +184,16 @@ class FruitBot(BodyGame):
     buttons = ("throw key",)
     backgrounds = images.TOP_DOWN_BACKGROUNDS
     offset_shows = False
+    themes_change_play = may_be_uncentred = True
     sprites: ClassVar = {
-        "wall": ["tileStone_slope"],
-        "door": ["fenceYellow"],
-        "lock": ["lockRed2"],
-        "key": ["keyRed2"],
-        "food": [*images.numbered("fruit", 6), *images.numbered("food", 6)],
-        "present": images.numbered("present", 3),
-        "player": ["robot_3Dblue"],
+        "outside": themed(2, "tileStone_slope"),
+        "wall": themed(1, "tileStone_slope"),
+        "door": themed(10, "fenceYellow"),
+        "lock": themed(11, "lockRed2"),
+        "key": themed(3, "keyRed2"),
+        "food": themed(7, *numbered("fruit", 6)) + themed(4, *numbered("food", 6)),
+        "present": themed(12, *numbered("present", 3)),
+        "player": themed(0, "robot_3Dblue"),
     }
     sight = Sight(both_ways(0.7, 1.5, 2.5, 4, 6, 9), (0, 1, 2, 3.5, 5.5, 9))
     plane_colours: ClassVar = {
@@ -217,21 +221,32 @@ class FruitBot(BodyGame):
             gauge(state.time - world.last_throw, 0, RELOAD_STEPS - 1, 2),
         ]
 
-    def layout(self, state: State) -> Any:
+    def identity(self, state: State) -> Any:
         food = state.world.food
         return state.player.x, state.world.walls[:3], food.x * food.alive, food.y * food.alive
 
-    def paint(self, state: State, brush: Brush) -> Array:
-        world, width = state.world, self.mode.side
-        walls, food = (
-            bodies.packed(group.only(in_view(group, brush.view)), slots)
-            for group, slots in ((world.walls.flat(), 6 * width // 10), (world.food, 26))
+    def with_themes(self, state: State, other: State) -> State:
+        return state._replace(world=state.world._replace(presents=other.world.presents))
+
+    def top_speeds(self) -> tuple[float, float]:
+        return TOP_SPEED, walking.RUNNING_SPEED
+
+    def steady_background(self) -> images.Steady:
+        middle, tiles = (
+            np.float32(self.mode.side / 2),
+            self.mode.view if self.center_agent else HEIGHT,
         )
-        wall_pieces = brush.view.times_into(2 * walls.half_width, 2 * walls.half_height)
+        return images.Steady(1, whole_world(View(middle, middle, tiles), self.mode.size)[0])
+
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
+        world, width = state.world, self.mode.side
+        walls, food = world.walls.flat(), world.food
+        if self.center_agent:  # Fewer slots are quicker to draw.
+            walls = bodies.packed(walls.only(in_view(walls, view)), 6 * width // 10)
+            food = bodies.packed(food.only(in_view(food, view)), 26)
+        wall_pieces = view.times_into(2 * walls.half_width, 2 * walls.half_height)
         door_pieces = jnp.round(2 * world.doors.half_width / (DOOR_PIECE * width))
-        canvas = brush.background(brush.whole_world(), (None, HEIGHT // width))
-        return brush.bodies(
-            brush.tiles(canvas, Tiling(walking.Outside(*self.mode.size), "wall")),
+        groups = [
             Sprites(walls, "wall", (width / 2, WALL_HALF), pieces=(wall_pieces, None)),
             Sprites(
                 world.doors, "door", (4, WALL_HALF), pieces=(jnp.maximum(door_pieces, 1), None)
@@ -241,5 +256,7 @@ class FruitBot(BodyGame):
             Sprites(food, "food", 0.5),
             Sprites(world.keys, "key", KEY_HALF),
             Sprites(state.player.set(angle=-np.pi / 2), "player", PLAYER_HALF),
-            depth=3,
-        )
+        ]
+        background = Background(whole_world(view, self.mode.size), (None, HEIGHT // width))
+        outside = Tiling(walking.Outside(*self.mode.size), "outside")
+        return background, Grid([outside]), Pile(groups, depth=3)

@@ -9,13 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, overlaps, touches
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -25,11 +19,19 @@ from iape.games.engine.body_game import (
     State,
     Turn,
 )
-from iape.games.engine.brush import Brush, Tiling
+from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
+from iape.games.engine.images import themed
+from iape.games.engine.scene import (
+    Background,
+    Grid,
+    Layer,
+    Pile,
+    Sprites,
+    Tiling,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge
-from iape.games.engine.sprites import Sprites
 from iape.games.engine.walking import Tiles
 
 CAR_HALVES, LOG_HALVES = (0.5, 0.25), (0.45, 0.45)
@@ -215,12 +217,14 @@ class Leaper(BodyGame):
     backgrounds = images.TOP_DOWN_BACKGROUNDS
     offset_shows, has_places = False, True
     sprites: ClassVar = {
-        "road": ["roadTile6b"],
-        "water": ["terrainTile6"],
-        "car": [f"car_{name}" for name in ("yellow_5", "black_1", "blue_2", "green_3", "red_4")],
-        "log": ["elementWood044"],
-        "finish": ["finish2"],
-        "player": [f"frog{number}" for number in (1, 2, 4, 6, 7)],
+        "road": themed(2, "roadTile6b"),
+        "water": themed(3, "terrainTile6"),
+        "car": themed(
+            4, *(f"car_{n}" for n in ("yellow_5", "black_1", "blue_2", "green_3", "red_4"))
+        ),
+        "log": themed(1, "elementWood044"),
+        "finish": themed(5, "finish2"),
+        "player": themed(0, *(f"frog{number}" for number in (1, 2, 4, 6, 7)), kept=True),
     }
     sight = Sight(both_ways(0.6, 1.2, 2, 3, 4.5), (-1, 0, 1, 2, 3))
     plane_colours: ClassVar = {
@@ -245,23 +249,24 @@ class Leaper(BodyGame):
             _at_rest(player),
         ]
 
-    def layout(self, state: State) -> Any:
+    def identity(self, state: State) -> Any:
         lanes = [(own.first_row, own.size, own.x * own.alive + 0.0) for own in state.world]
         return state.player.x, lanes
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         player, world, side = state.player, state.world, self.mode.side
         cars, (road, water) = world.roads.traffic(CAR_HALVES), self._rows(world)
-        frog = player.set(half_height=player.half_height * PLAYER_STRETCH)
-        return brush.bodies(
-            brush.tiles(brush.background(), Tiling(road, "road"), Tiling(water, "water")),
+        stretch = 1 if self.use_monochrome_assets else PLAYER_STRETCH
+        frog = player.set(half_height=player.half_height * stretch)
+        groups = [
             Sprites(world.waters.traffic(LOG_HALVES), "log", LOG_HALVES),
             Sprites(cars.set(angle=np.pi * (cars.vx < 0)), "car", CAR_HALVES),
             # Rounding leaves the engine one piece short.
             Sprites(world.finish(side), "finish", (side / 2, 0.5), pieces=(side - 1, None)),
             Sprites(frog, "player", PLAYER_HALF * PLAYER_STRETCH),
-            depth=2,
-        )
+        ]
+        rows = Grid([Tiling(road, "road"), Tiling(water, "water")])
+        return Background(), rows, Pile(groups, depth=2)
 
     def _rows(self, world: World) -> list[Tiles]:
         def tiles(lanes: Lanes) -> Tiles:

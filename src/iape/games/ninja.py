@@ -9,15 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    effects,
-    grid,
-    images,
-    motion,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, effects, grid, images, motion, views, walking
 from iape.games.engine.bodies import Bodies, floats, overlaps, serial_at, touches
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -28,11 +20,20 @@ from iape.games.engine.body_game import (
     Turn,
     step_number,
 )
-from iape.games.engine.brush import Brush, Tiling
+from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
+from iape.games.engine.images import frames, numbered, themed
+from iape.games.engine.scene import (
+    Background,
+    Bar,
+    Grid,
+    Layer,
+    Pile,
+    Sprites,
+    Tiling,
+)
 from iape.games.engine.sight import Seen, Sight, gauge
-from iape.games.engine.sprites import Sprites
 from iape.games.engine.walking import Footing, Tiles
 
 SIDE = 64
@@ -197,14 +198,17 @@ class Ninja(BodyGame):
     distinct_actions = (1, 2, 4, 5, 7, 8, 9, 10, 11, 12)
     buttons = ("throw ahead", "throw up-ahead", "throw up", "throw down-ahead")
     backgrounds = images.PLATFORM_BACKGROUNDS
-    has_places = True
+    has_places = may_be_uncentred = True
     sprites: ClassVar = {
-        "player": [f"platformer/zombie_{pose}" for pose in ("idle", "walk1", "walk2")],
-        "wall": [f"tile_bricks{colour}" for colour in ("Grey", "Grown", "Red")],
-        "bomb": ["bomb"],
-        "star": ["saw"],
+        "player": frames(
+            (0, 12, 13), (f"platformer/zombie_{p}" for p in ("idle", "walk1", "walk2"))
+        ),
+        "wall": themed(20, *(f"tile_bricks{colour}" for colour in ("Grey", "Grown", "Red"))),
+        "bomb": themed(6, "bomb"),
+        "fire": themed(14, "bomb"),
+        "star": themed(7, "saw"),
         "explosion": images.EXPLOSIONS,
-        "mushroom": images.numbered("platformer/shroom", 6),
+        "mushroom": themed(1, *numbered("platformer/shroom", 6)),
     }
     sight = Sight((-2.5, -1, 0, 1, 2, 3, 4, 5, 7), (-6.5, -4.3, *range(-3, 4), 4.3, 6.5))
     plane_colours: ClassVar = {
@@ -214,10 +218,6 @@ class Ninja(BodyGame):
         "explosions and stars": views.OTHER_COLOUR,
     }
     build, play = staticmethod(build), staticmethod(play)
-
-    @property
-    def jump_speed(self) -> float:  # type: ignore[override]
-        return self.mode.jump_speed  # type: ignore[attr-defined]
 
     def seen(self, state: State) -> tuple[Sequence[Seen | Tiles], Sequence[Any]]:
         player, world = state.player, state.world
@@ -238,29 +238,33 @@ class Ninja(BodyGame):
     def themes(self, state: State) -> Sequence[tuple[Array, int]]:
         return [(state.world.wall_theme, WALL_THEMES)]
 
-    def layout(self, state: State) -> Any:
+    def identity(self, state: State) -> Any:
         world = state.world
         return world.walls, [place * world.bombs.alive for place in world.bombs[:2]]
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def with_themes(self, state: State, other: State) -> State:
+        mushroom = state.world.mushroom.set(theme=other.world.mushroom.theme)
+        world = state.world._replace(wall_theme=other.world.wall_theme, mushroom=mushroom)
+        return state._replace(world=world)
+
+    def top_speeds(self) -> tuple[float, float]:
+        return walking.RUNNING_SPEED, self.mode.jump_speed  # type: ignore[attr-defined]
+
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         world, (walls, deadly) = state.world, self._tiles(state.world)
-        canvas = brush.bodies(
-            brush.tiles(
-                brush.background(), Tiling(walls, "wall", world.wall_theme), Tiling(deadly, "bomb")
-            ),
+        tilings = [Tiling(walls, "wall", world.wall_theme), Tiling(deadly, "bomb")]
+        if self.use_monochrome_assets:  # Only then does fire look unlike a bomb.
+            tilings.append(Tiling(lambda xs, ys: deadly(xs, ys) & (ys == world.fire_row), "fire"))
+        player = state.player.set(theme=walking.pose(world.footing, state.time))
+        groups = [
             Sprites(world.mushroom, "mushroom", 0.5),
             Sprites(world.stars, "star", 0.25),
             effects.explosion_sprites(world.explosions, 0.5),
-            Sprites(
-                state.player.set(theme=walking.pose(world.footing, state.time)),
-                "player",
-                0.5,
-                layer=1,
-            ),
-            depth=3,
-        )
+            Sprites(player, "player", 0.5, layer=1),
+        ]
         height = 3 * world.charge
-        return brush.bar(canvas, (0.25, self.mode.view - 0.5 - height, 0.5, height), CHARGE_COLOUR)
+        charge = Bar((0.25, view.tiles - 0.5 - height, 0.5, height), CHARGE_COLOUR)
+        return Background(), Grid(tilings), Pile(groups, depth=3), charge
 
     def _tiles(self, world: World) -> tuple[Tiles, Tiles]:
         walls, bombs = walking.walls_of(world.walls, self.mode.size), world.bombs

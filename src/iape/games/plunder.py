@@ -8,14 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    effects,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, effects, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, overlaps, serial_at, touches
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -25,12 +18,19 @@ from iape.games.engine.body_game import (
     State,
     Turn,
 )
-from iape.games.engine.brush import Brush
+from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
+from iape.games.engine.images import numbered, themed
 from iape.games.engine.placing import free_spot
+from iape.games.engine.scene import (
+    Background,
+    Bar,
+    Layer,
+    Pile,
+    Sprites,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge
-from iape.games.engine.sprites import Sprites
 
 SIDE = 20
 THEMES, LANES, PANELS = 6, 5, 3
@@ -165,11 +165,12 @@ class Plunder(BodyGame):
     distinct_actions = (1, 4, 7, FIRE)
     buttons = ("fire",)
     backgrounds = images.WATER_BACKGROUNDS[:4]
+    keeps_themes = True
     sprites: ClassVar = {
-        "ship": images.numbered("ship_", THEMES),
-        "ball": ["cannonBall"],
-        "panel": ["panel_wood"],
-        "target": ["target_red2"],
+        "ship": themed(7, *numbered("ship_", THEMES), kept=True),
+        "ball": themed(1, "cannonBall"),
+        "panel": themed(6, "panel_wood"),
+        "target": themed(3, "target_red2"),
         "explosion": images.EXPLOSIONS,
     }
     sight = Sight(both_ways(1.5, 3, 5, 8, 12), (2, 6, 11, 13, 15.5))
@@ -200,11 +201,17 @@ class Plunder(BodyGame):
     def themes(self, state: State) -> Sequence[tuple[Array, int]]:
         return [(state.world.enemy_theme, THEMES), (state.player.theme, THEMES)]
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def with_themes(self, state: State, other: State) -> State:
+        world = state.world._replace(enemy_theme=other.world.enemy_theme)
+        return state._replace(player=state.player.set(theme=other.player.theme), world=world)
+
+    def top_speeds(self) -> None:
+        return None
+
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         mode: Any = self.mode
         world, (target, legend) = state.world, _legend(mode)
-        canvas = brush.bodies(
-            brush.background(),
+        groups = [
             Sprites(world.panels, "panel", (1.2, 0.5)),
             Sprites(target, "target", LEGEND_AT),
             Sprites(legend.set(theme=world.enemy_theme), "ship", mode.halves(1.5)[::-1]),
@@ -212,6 +219,6 @@ class Plunder(BodyGame):
             Sprites(world.balls, "ball", 0.25),
             effects.explosion_sprites(world.explosions, mode.ship_half / 2),
             Sprites(state.player.set(angle=-np.pi / 2), "ship", mode.halves()[::-1], layer=1),
-        )
-        canvas = brush.bar(canvas, (0.25, 0.25, SIDE * world.fuel, 0.5), FUEL_COLOUR)
-        return brush.bar(canvas, (0.25, 0.75, world.sunk, 0.5), PROGRESS_COLOUR)
+        ]
+        fuel = Bar((0.25, 0.25, SIDE * world.fuel, 0.5), FUEL_COLOUR)
+        return Background(), Pile(groups), fuel, Bar((0.25, 0.75, world.sunk, 0.5), PROGRESS_COLOUR)

@@ -24,7 +24,15 @@ class Procgen(HostEnvironment):
     fixed_settings: ClassVar[dict[str, Any]] = {"observation": "pixels"}
 
     def __init__(
-        self, game: str, mode: str = "easy", paint_vel_info: bool = False, actions: str = "all"
+        self,
+        game: str,
+        mode: str = "easy",
+        paint_vel_info: bool = False,
+        actions: str = "all",
+        use_backgrounds: bool = True,
+        restrict_themes: bool = False,
+        use_monochrome_assets: bool = False,
+        center_agent: bool = True,
     ) -> None:
         # EnvPool aborts the process on a bad option, so everything is checked first.
         game = self.canonical_member(game)
@@ -34,7 +42,13 @@ class Procgen(HostEnvironment):
         self.actions = action_set(game, actions, self._game.distinct_actions)
         self.num_actions = len(self.actions)
         self._task = f"{game.capitalize()}{mode.capitalize()}-v0"
-        self._paint_vel_info = paint_vel_info
+        self._options = {
+            "paint_vel_info": paint_vel_info,
+            "use_backgrounds": use_backgrounds,
+            "restrict_themes": restrict_themes,
+            "use_monochrome_assets": use_monochrome_assets,
+            "center_agent": center_agent,
+        }
         self._envpool = _import_envpool(self._task)
 
     @staticmethod
@@ -46,7 +60,9 @@ class Procgen(HostEnvironment):
         return GAMES[game].facts(mode)
 
     def fingerprints(self, levels: np.ndarray) -> list[bytes] | None:
-        return self._game(self._mode).fingerprints(levels)
+        return self._game(
+            self._mode, restrict_themes=self._options["restrict_themes"]
+        ).fingerprints(levels)
 
     def pool(self, levels: Levels, seeds: list[int]) -> Any:
         check_level(levels.start)
@@ -58,7 +74,7 @@ class Procgen(HostEnvironment):
             start_level=levels.start,
             num_levels=levels.size,
             channel_first=False,
-            paint_vel_info=self._paint_vel_info,
+            **self._options,
         )
 
     def player(self) -> "ProcgenPlayer":

@@ -1,6 +1,7 @@
 """CoinRun behind the environment interface."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,10 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.coinrun import dynamics, images, levels, pixels, tiles, world
+from iape.games.coinrun import dynamics, images, layouts, levels, pixels, scene, text, tiles, world
 from iape.games.coinrun.enemy_pixels import TRAIL_AGES
 from iape.games.engine import grid, views
+from iape.games.engine.camera import View
 from iape.games.engine.game import Game, Mode
+from iape.games.engine.images import PLATFORM_BACKGROUNDS
+from iape.games.engine.layout_game import LayoutGame
+from iape.games.engine.scene import (
+    Layer,
+    Look,
+)
 
 JUMP_RIGHT = {8: 1}
 
@@ -21,7 +29,7 @@ class State(NamedTuple):
     trails: Array | None  # Only pixels show them.
 
 
-class CoinRun(Game):
+class CoinRun(LayoutGame):
     modes: ClassVar = {
         "easy": Mode(world.SIZE, world.VIEW, levels.OUTPUTS, JUMP_RIGHT, (5, 10)),
         "hard": Mode(world.SIZE, world.VIEW, levels.OUTPUTS, JUMP_RIGHT, (5, 10)),
@@ -29,13 +37,16 @@ class CoinRun(Game):
     observations = ("tiles", "centred", "pixels")
     distinct_actions = grid.PUSHES
     plane_colours = tiles.PLANE_COLOURS
-    option_defaults: ClassVar = {"window": world.VIEW}
+    option_defaults: ClassVar = {"window": world.VIEW, "layouts": ""}
     success_return = dynamics.COIN_REWARD
     quick: ClassVar = {**Game.quick, "observation": "centred"}
+    backgrounds, sprites, may_be_uncentred = PLATFORM_BACKGROUNDS, scene.SPRITES, True
+    faults, write_layout = staticmethod(layouts.faults), staticmethod(text.write)  # type: ignore[assignment]
+    parse_layout = staticmethod(text.parse)  # type: ignore[assignment]
 
     def start(self, level: Array) -> State:
         game = dynamics.start(*levels.generate(level, hard=self.mode_name == "hard")[:2])
-        if self.observation != "pixels":
+        if not self.keeps_decor:
             return State(game, None)
         return State(game, jnp.zeros((TRAIL_AGES, *game.enemies.x.shape), jnp.float32))
 
@@ -45,13 +56,17 @@ class CoinRun(Game):
             return State(game, None), reward, done
         return State(game, jnp.concatenate([game.enemies.x[None], state.trails[:-1]])), reward, done
 
-    def is_wrong(self, state: State) -> bool:
-        return False  # No pick is ever made again, so its bound on outputs is certain.
+    def is_wrong(self, state: State) -> Array:
+        """No pick is ever made again, so its bound on outputs is certain. Only a layout fails."""
+        return state.game.time < 0
 
     def tiles(self, state: State) -> tuple[Array, Array]:
         view = tiles.centred if self.observation == "centred" else tiles.on_grid
         planes, motion = view(state.game, self.window)
-        look = tiles.look_parts(state.game.level.look) if self.look else []
+        own = state.game.level.look
+        themes = (own.player_theme, world.PLAYER_THEMES), (own.ground_theme, world.GROUND_THEMES)
+        offset = own.background_offset * self.use_backgrounds
+        look = [*self.look_vector(self.backdrop(state), themes), offset] if self.look else []
         return planes, views.as_vector(motion + look)
 
     def drawn_player(self, observation: np.ndarray) -> tuple[float, float, float, float]:
@@ -63,14 +78,33 @@ class CoinRun(Game):
             x, y = middle + across, middle + 1 - up
         return x - world.PLAYER_HALF_WIDTH, y - half_height, 1, 2 * half_height
 
-    def load_painter(self, folder: Path) -> tuple[Any, Any]:
-        return images.load(folder, self.mode_name == "hard")
+    def view(self, state: State) -> View:
+        return View(state.game.player.x, state.game.player.y, world.VIEW)
 
-    def pixels(self, painter: images.Images, tables: Any, state: State) -> Array:
-        assert state.trails is not None
-        return pixels.render(painter, tables, state.game, state.trails, self.paint_vel_info)
+    def layers(self, state: State, view: View) -> Sequence[Layer]:
+        return scene.layers(*state, stretched=not self.use_monochrome_assets)
 
-    def layout(self, state: State) -> Any:
+    def backdrop(self, state: State) -> Look:
+        return Look(*state.game.level.look[:2])
+
+    def with_look(self, state: State, other: State) -> State:
+        return state._replace(game=layouts.with_look(state.game, other.game))
+
+    def velocity(self, state: State) -> tuple[Array, Array]:
+        return state.game.player.vx / dynamics.MAX_VX, state.game.player.vy / dynamics.MAX_VY
+
+    def own_painter(self, folder: Path) -> tuple[Any, Any]:
+        painter, tables = images.load(folder, self.mode_name == "hard")
+        return lambda own, state: pixels.render(painter, own, *state, self.paint_vel_info), tables  # type: ignore[call-arg]
+
+    def read_layout(self, state: State, look: Array) -> layouts.CoinRunLayout:
+        return layouts.read(state.game, look)
+
+    def laid_out(self, layout: layouts.CoinRunLayout, state: State, is_sound: Array) -> State:
+        time = jnp.where(is_sound, jnp.int32(0), -(2**30))
+        return state._replace(game=layouts.lay_out(layout, state.game)._replace(time=time))
+
+    def identity(self, state: State) -> Any:
         """The look, the objects' themes and the enemies' first directions do not count."""
         level, enemies = state.game.level, state.game.enemies
         present = world.enemies_present(level.patrols)

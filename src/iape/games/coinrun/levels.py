@@ -71,7 +71,7 @@ def generate(number: Array, *, hard: bool) -> tuple[Level, Enemies, Array]:
     columns = _write(site.columns, index == site.column, ground=site.height, coin=site.height)
     columns = _write(columns, index > site.column, ground=SIZE)
     x = squads.column[:, None] + jnp.arange(world.MAX_SECTION_ENEMIES) + 0.5
-    patrols = jax.vmap(partial(_patrol, columns))(squads)
+    patrols = jax.vmap(partial(patrol, columns))(squads)
     enemies = Enemies(x.astype(jnp.float32), squads.vx)
     return Level(columns, site.crate_themes, patrols, look), enemies, site.cursor
 
@@ -181,7 +181,7 @@ def _pick_squad(dice: Dice, count: Array, column: Array, row: Array) -> Squad:
     return Squad(count, column, row, vx, picks[1::2].astype(jnp.int8))
 
 
-def _patrol(columns: Columns, squad: Squad) -> Patrols:
+def patrol(columns: Columns, squad: Squad) -> Patrols:
     index = jnp.arange(SIZE)
     tiles = world.tile_at(columns, squad.row)
     turns = world.is_wall(columns, squad.row) | (tiles == world.FENCE)

@@ -1,12 +1,10 @@
 """The observations that need no images: planes around the player, its motion, and the look."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from iape.games.coinrun import world
 from iape.games.coinrun.dynamics import MAX_VX, MAX_VY, Player, Scene
-from iape.games.coinrun.world import Look
 from iape.games.engine import views
 
 # Lava and saws fill a tile and kill alike, so they share a plane. An enemy's plane holds the share
@@ -42,15 +40,6 @@ def columns_left_out(window: int) -> int:
 
 def tile_of(player: Player) -> tuple[Array, Array]:
     return jnp.floor(player.x).astype(jnp.int32), jnp.floor(player.y).astype(jnp.int32)
-
-
-def look_parts(look: Look) -> list[Array]:
-    return [
-        jax.nn.one_hot(look.background, world.BACKGROUNDS),
-        jax.nn.one_hot(look.player_theme, world.PLAYER_THEMES),
-        jax.nn.one_hot(look.ground_theme, world.GROUND_THEMES),
-        look.background_offset,
-    ]
 
 
 def _motion(player: Player) -> list[Array]:

@@ -12,11 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from iape.games.engine.camera import FRACTION_BITS, ONE, View
 from iape.games.engine.fusion import apart
 from iape.games.engine.painting import PIXELS, TILE_BLEED, over
-
-FRACTION_BITS = 16  # The engine steps through an image in fixed point.
-ONE = 1 << FRACTION_BITS
 
 
 class Camera(NamedTuple):
@@ -36,6 +34,10 @@ class Camera(NamedTuple):
         return (
             self.side // 2 + np.arange(-reach, reach + 1) if self.follows else np.arange(self.side)
         )
+
+    def around(self, x: Array, y: Array) -> View:
+        middle = np.float32(self.side / 2)
+        return View(x, y, self.view) if self.follows else View(middle, middle, self.view)
 
     def shift(self, player: Array) -> Array | int:
         """How many tiles it has moved from there."""

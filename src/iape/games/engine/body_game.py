@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -11,15 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.errors import InputError
 from iape.games.engine import bodies, mersenne, views
 from iape.games.engine.bodies import Bodies
-from iape.games.engine.brush import Brush, Look, velocity_squares
 from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice, modulo
 from iape.games.engine.game import Game, Mode
-from iape.games.engine.images import load_atlas
-from iape.games.engine.painting import to_rgb
+from iape.games.engine.scene import Layer, Look
 from iape.games.engine.sight import Seen, Sight
 from iape.games.engine.walking import RUNNING_SPEED, Tiles
 
@@ -60,31 +56,12 @@ class Turn(NamedTuple):
 
 
 class BodyGame(Game):
-    backgrounds: ClassVar[Sequence[str]]
-    sprites: ClassVar[Mapping[str, Sequence[str]]]  # By role.
     sight: ClassVar[Sight]
-    option_defaults: ClassVar[Mapping[str, Any]] = {}
     has_places: ClassVar[bool] = False
     offset_shows: ClassVar[bool] = True
-    jump_speed: float | None = None  # A game that has none paints no velocity.
 
-    def __init__(
-        self,
-        mode: str = "easy",
-        observation: str = "tiles",
-        look: bool = True,
-        paint_vel_info: bool = False,
-        images: str | Path | None = None,
-        actions: str = "all",
-    ) -> None:
-        super().__init__(mode, observation, look, paint_vel_info, images, None, actions)
-        if paint_vel_info and self.jump_speed is None:
-            name = type(self).__name__.lower()
-            raise InputError(
-                f"{name} has no --paint-vel-info on the device: procgen:{name} takes it"
-            )
-        if not self.has_places:
-            self.num_places = None
+    def _use(self, options: Mapping[str, Any]) -> None:
+        self.num_places = self.num_places if self.has_places else None
 
     @staticmethod
     @abstractmethod
@@ -101,11 +78,20 @@ class BodyGame(Game):
         """What is in each of `plane_colours`, and the player's own state, from 0 to 1."""
 
     @abstractmethod
-    def paint(self, state: State, brush: Brush) -> Array: ...
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
+        """The state has its decor."""
 
     def themes(self, state: State) -> Sequence[tuple[Array, int]]:
         """The rest of the look that every picture shows: each choice, and how many there are."""
         return []
+
+    def top_speeds(self) -> tuple[float, float] | None:
+        """What the painted velocity is a share of, across and up."""
+        return RUNNING_SPEED, RUNNING_SPEED
+
+    def with_themes(self, state: State, other: State) -> State:
+        """With those of the other's themes that change no box."""
+        return state
 
     def view(self, state: State) -> View:
         mode = self.mode
@@ -115,7 +101,7 @@ class BodyGame(Game):
 
     def start(self, level: Array) -> State:
         state = _start(type(self), self.mode, level)
-        return state if self.observation == "pixels" else state._replace(decor=None)
+        return state if self.keeps_decor else state._replace(decor=None)
 
     def advance(self, state: State, action: Array) -> tuple[State, Array, Array]:
         return _advance(type(self), self.mode, state, action)
@@ -129,28 +115,29 @@ class BodyGame(Game):
     def tiles(self, state: State) -> tuple[Array, Array]:
         sources, own = self.seen(state)
         planes = self.sight.planes(sources, state.player, self.view(state), state.time)
-        choices = [(state.look.background, len(self.backgrounds)), *self.themes(state)]
-        look = [np.arange(count) == choice for choice, count in choices]
-        look += [state.look.offset] if self.offset_shows else []
+        look = self.look_vector(state.look, self.themes(state))
+        look += [state.look.offset * self.use_backgrounds] if self.offset_shows else []
         return planes, views.as_vector([*own, *(look if self.look else [])])
 
     def drawn_player(self, observation: np.ndarray) -> tuple[float, float, float, float]:
         column, row = self.sight.centre()
         return column + 0.2, row + 0.2, 0.6, 0.6
 
-    def load_painter(self, folder: Path) -> tuple[Any, Any]:
-        backgrounds = load_atlas(folder, (("background", tuple(self.backgrounds)),))
-        sprites = load_atlas(folder, tuple((r, tuple(names)) for r, names in self.sprites.items()))
-        atlases, texels = zip(backgrounds, sprites, strict=True)
-        return atlases, texels
+    def layers(self, state: State, view: View) -> Sequence[Layer]:
+        if state.decor is None:  # On tiles, what is only drawn has not been kept.
+            blank = jax.eval_shape(partial(_start, type(self), self.mode), jnp.int32(0)).decor
+            state = state._replace(decor=jax.tree.map(jnp.zeros_like, blank))
+        return self.paint(state, view)
 
-    def pixels(self, painter: Any, backgrounds: Any, state: State) -> Array:
-        brush = Brush(self.view(state), self.mode.size, state.look, painter, backgrounds)
-        canvas, player = self.paint(state, brush), state.player
-        if self.paint_vel_info:
-            shares = player.vx / RUNNING_SPEED, player.vy / self.jump_speed
-            canvas = velocity_squares(canvas, shares)
-        return to_rgb(canvas)
+    def backdrop(self, state: State) -> Look:
+        return state.look
+
+    def with_look(self, state: State, other: State) -> State:
+        return self.with_themes(state._replace(look=other.look), other)
+
+    def velocity(self, state: State) -> tuple[Array, Array] | None:
+        top = self.top_speeds()
+        return top and (state.player.vx / top[0], state.player.vy / top[1])
 
     def player_tile(self, state: State) -> tuple[Array, Array]:
         x, y = (

@@ -6,6 +6,7 @@ on a texel's very edge.
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -25,7 +26,7 @@ class Span(NamedTuple):
 
     def covered(self) -> tuple[Array, Array]:
         """The first pixel, and the one past the last."""
-        return jnp.maximum(0, _nearest(self.start)), _nearest(self.start + self.size)
+        return _nearest(self.start).clip(0), _nearest(self.start + self.size)
 
     def covers(self, pixels: Any) -> Array:
         first, end = self.covered()
@@ -82,7 +83,12 @@ class View(NamedTuple):
         return jnp.maximum(1, guess - (length - guess * high < guess * (thickness - high)))
 
 
-def _nearest(position: Any) -> Array:
+def floor(position: Any) -> Any:
+    """NumPy's numbers stay NumPy's."""
+    return (jnp if isinstance(position, jax.Array) else np).floor(position)
+
+
+def _nearest(position: Any) -> Any:
     # Adding 0.5 would round a position that is a last bit short of a half.
-    whole = jnp.floor(position)
-    return whole.astype(jnp.int32) + (position - whole >= 0.5)
+    whole = floor(position)
+    return whole.astype(np.int32) + (position - whole >= 0.5)

@@ -4,7 +4,7 @@ from typing import Any
 
 from iape.games.engine import bodies
 from iape.games.engine.bodies import Bodies
-from iape.games.engine.sprites import Sprites
+from iape.games.engine.scene import Sprites
 
 GROWTH, LIFETIME = 1.4, 4
 

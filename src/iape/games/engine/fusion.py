@@ -45,3 +45,24 @@ def in_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.tree.map(split, results), jax.tree.map(lambda _: True, results)
 
     return wrapped
+
+
+def over_all_frames(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """For `function(shared, frames)`, whose frames have a first axis. The result takes one frame.
+
+    Under any number of vmaps, the function is still called once, with all the frames.
+    """
+    wrapped = jax.custom_batching.custom_vmap(function)
+
+    @wrapped.def_vmap
+    def merged(size: int, batched: Any, shared: Any, frames: Any) -> Any:
+        def join(array: jax.Array, has_batch: bool) -> jax.Array:
+            array = array if has_batch else jnp.broadcast_to(array, (size, *array.shape))
+            return array.reshape(-1, *array.shape[2:])
+
+        # A vmap over a loop's carry may have copied what is shared.
+        shared = jax.tree.map(lambda a, has_batch: a[0] if has_batch else a, shared, batched[0])
+        result = wrapped(shared, jax.tree.map(join, frames, batched[1]))
+        return result.reshape(size, -1, *result.shape[1:]), True
+
+    return lambda shared, frame: wrapped(shared, jax.tree.map(lambda a: a[None], frame))[0]

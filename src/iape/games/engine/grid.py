@@ -33,6 +33,11 @@ def placed(flags: Array, x: Array, y: Array) -> Array:
     return jnp.roll(pack(flags), y) << x.astype(jnp.uint32)
 
 
+def every_tile(side: int) -> tuple[Any, Any]:
+    """The xs [side] and the ys [side, 1] of a square."""
+    return np.arange(side), np.arange(side)[:, None]
+
+
 def is_inside(side: int, xs: Array, ys: Array) -> Array:
     return (xs >= 0) & (xs < side) & (ys >= 0) & (ys < side)
 

@@ -2,14 +2,37 @@
 
 import functools
 import importlib.util
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from PIL import Image
 
 from iape.errors import InputError
+from iape.games.engine.camera import Span
+from iape.games.engine.painting import ALL
+
+
+class Sprite(NamedTuple):
+    """One image. A name without a folder is in `misc_assets`."""
+
+    name: str
+    number: int  # Procgen's. With the theme, it gives the colour in monochrome.
+    theme: int = 0
+    keeps_theme: bool = False  # Even where themes are restricted.
+
+
+def themed(number: int, *names: str, kept: bool = False) -> list[Sprite]:
+    """The images of one number, by theme."""
+    return [Sprite(name, number, theme, kept) for theme, name in enumerate(names)]
+
+
+def frames(numbers: Iterable[int], names: Iterable[str], theme: int = 0) -> list[Sprite]:
+    """Images that each have a number of their own, as in an animation."""
+    return [Sprite(name, number, theme) for number, name in zip(numbers, names, strict=True)]
 
 
 def numbered(stem: str, count: int) -> list[str]:
@@ -48,7 +71,8 @@ SPACE_BACKGROUNDS = [name for name in PLATFORM_BACKGROUNDS if name.startswith("s
 WATER_BACKGROUNDS = [
     f"water_backgrounds/{name}" for name in (*numbered("water", 4), *numbered("underwater", 3))
 ]
-EXPLOSIONS = numbered("explosion", 5)
+EXPLOSIONS = frames(range(54, 59), numbered("explosion", 5))
+TRAIL = themed(59, "iconCircle_white")
 CLOUDS = numbered("spaceEffect", 9)
 METEORS = [*numbered("spaceMeteors_00", 4), *numbered("meteorGrey_big", 4)]
 # Of Climber's and Jumper's walls.
@@ -58,11 +82,33 @@ WALL_BODIES = [
 ]
 
 
+class Steady(NamedTuple):
+    """An axis along which the background never moves: 0 is down, and 1 across.
+
+    Only the texels that its pixels take are kept, side by side, since a CPU is slow to fetch them
+    from all over a large image.
+    """
+
+    axis: int
+    span: Span
+
+    def sampled(self, picture: np.ndarray) -> np.ndarray:
+        with jax.ensure_compile_time_eval():
+            texels = np.asarray(_texels(self.span, picture.shape[self.axis]))
+        return np.where(texels < 0, 0, np.moveaxis(picture, self.axis, 1)[:, texels])
+
+
+@jax.jit
+def _texels(span: Span, count: int) -> jax.Array:
+    return span.texels(ALL, count, False)
+
+
 class Atlas(NamedTuple):
     """Where images lie among texels that are end to end. Texel 0 is transparent."""
 
     layouts: dict[str, np.ndarray]  # For each role, [images, 3]: a start, a height and a width.
     opaque: set[str]
+    steady: Steady | None  # With it, each background is kept as lines of 64 texels.
 
     def place(self, role: str, theme: Any) -> tuple[Any, ...]:
         layout = self.layouts[role]
@@ -71,16 +117,34 @@ class Atlas(NamedTuple):
 
 @functools.lru_cache(maxsize=4)
 def load_atlas(
-    folder: Path, roles: tuple[tuple[str, tuple[str, ...]], ...]
+    folder: Path,
+    backgrounds: tuple[str, ...],
+    roles: tuple[tuple[str, tuple[Sprite, ...]], ...],
+    restricted: bool,
+    monochrome: bool,
+    steady: Steady | None = None,
 ) -> tuple[Atlas, np.ndarray]:
-    """And its texels. A name without a folder is in `misc_assets`."""
-    atlas, texels, start = Atlas({}, set()), [np.zeros(1, np.uint32)], 1
-    for role, names in roles:
-        paths = [name if "/" in name else f"misc_assets/{name}" for name in names]
-        pictures = [read(folder, path, opaque=role == "background") for path in paths]
+    """And its texels."""
+
+    def picture(sprite: Sprite, others: tuple[Sprite, ...]) -> np.ndarray:
+        if restricted and not sprite.keeps_theme:
+            sprite = next(own for own in others if own.number == sprite.number)
+        if monochrome:
+            shade = (29 * (sprite.number + 1) + 19 * sprite.theme) % 64
+            colour = [64 * part + 63 for part in (shade // 16, shade // 4 % 4, shade % 4)]
+            return np.array([[*colour, 255]], np.uint8).view("<u4")
+        return read(folder, sprite.name if "/" in sprite.name else f"misc_assets/{sprite.name}")
+
+    by_role = {role: [picture(sprite, sprites) for sprite in sprites] for role, sprites in roles}
+    if backgrounds:
+        by_role["background"] = [read(folder, name, opaque=True) for name in backgrounds]
+    sizes = {role: [picture.shape for picture in pictures] for role, pictures in by_role.items()}
+    if backgrounds and steady:
+        by_role["background"] = [*map(steady.sampled, by_role["background"])]
+    atlas, texels, start = Atlas({}, set(), steady), [np.zeros(1, np.uint32)], 1
+    for role, pictures in by_role.items():
         ends = start + np.cumsum([picture.size for picture in pictures])
-        shapes = [picture.shape for picture in pictures]
-        atlas.layouts[role] = np.column_stack([[start, *ends[:-1]], shapes]).astype(np.int32)
+        atlas.layouts[role] = np.column_stack([[start, *ends[:-1]], sizes[role]]).astype(np.int32)
         if all(picture.min() >> 24 == 255 for picture in pictures):
             atlas.opaque.add(role)
         texels, start = [*texels, *map(np.ravel, pictures)], ends[-1]

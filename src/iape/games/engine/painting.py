@@ -9,6 +9,7 @@ from jax import Array
 from iape.games.engine.fusion import apart
 
 PIXELS = 64
+ALL = np.arange(PIXELS, dtype=np.int32)
 TILE_BLEED = 0.02  # A tile is drawn this much larger on each side.
 
 

@@ -1,5 +1,7 @@
 """Heist: a thief fetches the keys, in order, to reach the gem."""
 
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -7,17 +9,32 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import grid, images, views
+from iape.games.engine import bodies, grid, images, views
 from iape.games.engine.board import Camera
+from iape.games.engine.camera import View
 from iape.games.engine.game import Game, Mode
-from iape.games.heist import dynamics, levels, pixels
+from iape.games.engine.images import themed
+from iape.games.engine.layout_game import LayoutGame
+from iape.games.engine.scene import (
+    SCREEN,
+    TURNED,
+    Background,
+    Grid,
+    Layer,
+    Look,
+    Pile,
+    Sprites,
+    Tiling,
+)
+from iape.games.engine.sheet import Sheet
+from iape.games.heist import dynamics, layouts, levels, pixels
 from iape.games.heist.dynamics import MAX_SPEED, State
 
 MOTION_BINS = 5
 DIAGONALS = {0: 1, 2: 1, 6: 1, 8: 1}
 
 
-class Heist(Game):
+class Heist(LayoutGame):
     modes: ClassVar = {
         "easy": Mode(9, 9, 96, DIAGONALS, (3.5, 10)),
         "hard": Mode(13, 13, 128, DIAGONALS, (2, 10)),
@@ -36,8 +53,17 @@ class Heist(Game):
         "red door": (160, 20, 20),
     }
     success_return = dynamics.GEM_REWARD
-    option_defaults: ClassVar = {"window": 5}
+    option_defaults: ClassVar = {"window": 5, "layouts": ""}
     quick: ClassVar = {**Game.quick, "observation": "centred"}
+    backgrounds = images.TOP_DOWN_BACKGROUNDS
+    sprites: ClassVar = {
+        "wall": themed(51, "kenney/Ground/Dirt/dirtCenter"),
+        "key": themed(2, *pixels.SPRITES[:3], kept=True),
+        "door": themed(1, *pixels.SPRITES[3:6], kept=True),
+        "gem": themed(9, pixels.SPRITES[6]),
+        "player": themed(0, pixels.SPRITES[7]),
+    }
+    faults, write_layout = staticmethod(layouts.faults), staticmethod(layouts.write)  # type: ignore[assignment]
 
     def start(self, level: Array) -> State:
         return dynamics.start(levels.generate(level, self.mode))
@@ -54,18 +80,76 @@ class Heist(Game):
             motion = [views.bins(share, MOTION_BINS) for share in motion]
         else:
             planes = _planes(state, *views.around(*self.player_tile(state), self.window))
-        look = np.arange(len(images.TOP_DOWN_BACKGROUNDS)) == state.level.background
-        rest = [jnp.array(motion), state.held, *([look] if self.look else [])]
+        look = self.look_vector(self.backdrop(state)) if self.look else []
+        rest = [jnp.array(motion), state.held, *look]
         return views.to_bytes(planes), views.as_vector(rest)
 
-    def load_painter(self, folder: Path) -> tuple[Any, Any]:
+    def view(self, state: State) -> View:
+        return Camera(self.mode.side, self.mode.view).around(state.player.x, state.player.y)
+
+    def layers(self, state: State, view: View) -> Sequence[Layer]:
+        level, colours = state.level, np.arange(levels.COLOURS)
+        keys = bodies.make(
+            *level.keys.T, dynamics.KEY_HALVES, dynamics.keys_lying(state), theme=colours
+        )
+        doors = bodies.make(*level.doors.T, dynamics.DOOR_HALF, state.standing, theme=colours)
+        angle = bodies.facing(*grid.push_of(state.facing))
+        thief = bodies.make(*state.player[:2], dynamics.PLAYER_HALF, angle=angle)
+        groups = [
+            Sprites(keys, "key", dynamics.KEY_HALVES),
+            Sprites(doors, "door", dynamics.DOOR_HALF),
+            Sprites(bodies.make(*level.gem, dynamics.GEM_HALVES), "gem", dynamics.GEM_HALVES),
+            Sprites(thief, "player", dynamics.PLAYER_HALF * TURNED),
+        ]
+        place = pixels.HELD_RIGHT - pixels.HELD_SIZE[0] * colours, SCREEN.tiles - pixels.HELD_DOWN
+        halves = tuple(pixels.HELD_SIZE / 2)
+        held = bodies.make(*place, halves, state.held, theme=colours, angle=np.pi / 2)
+        return (
+            Background(),
+            Grid([Tiling(lambda xs, ys: ~grid.read(level.floor, xs, ys), "wall")]),
+            Pile(groups, depth=2),
+            Pile([Sprites(held, "key", max(halves))], depth=1, view=SCREEN),
+        )
+
+    def backdrop(self, state: State) -> Look:
+        return Look(state.level.background, jnp.float32(0))
+
+    def with_look(self, state: State, other: State) -> State:
+        return state._replace(level=state.level._replace(background=other.level.background))
+
+    def own_painter(self, folder: Path) -> tuple[Any, Any]:
         camera = Camera(self.mode.side, self.mode.view)
-        return pixels.load(folder, camera, ties_go_up=self.mode_name == "hard")
+        painter, tables = pixels.load(folder, camera, ties_go_up=self.mode_name == "hard")
+        return functools.partial(pixels.render, painter), tables
 
-    def pixels(self, painter: Any, backgrounds: Any, state: State) -> Array:
-        return pixels.render(painter, backgrounds, state)
+    def read_layout(self, state: State, look: Array) -> layouts.HeistLayout:
+        level, present = state.level, state.standing[:, None]
+        keys, doors = jnp.where(present, level.keys, 0.5), jnp.where(present, level.doors, 0.5)
+        player, gem, key_tiles, doors = (
+            jnp.floor(own).astype(jnp.int32) for own in (level.start, level.gem, keys, doors)
+        )
+        walls = ~grid.read(level.floor, *grid.every_tile(self.mode.side))
+        offsets = jnp.concatenate([keys, level.gem[None]]) % 1
+        return layouts.HeistLayout(
+            walls, player, gem, level.colours, key_tiles, doors, offsets, look
+        )
 
-    def layout(self, state: State) -> Any:
+    def laid_out(self, layout: layouts.HeistLayout, state: State, is_sound: Array) -> State:
+        present = (np.arange(levels.COLOURS) < layout.colours)[:, None]
+        level = state.level._replace(
+            floor=grid.pack(~layout.walls),
+            start=layout.player + jnp.float32(0.5),
+            colours=layout.colours,
+            keys=jnp.where(present, layout.keys + layout.offsets[:-1], state.level.keys),
+            doors=jnp.where(present, layout.doors + 0.5, state.level.doors),
+            gem=layout.gem + layout.offsets[-1],
+        )
+        return dynamics.start(self.marked(level, is_sound))
+
+    def parse_layout(self, sheet: Sheet) -> Any:
+        return layouts.parse(sheet, self.mode.side)
+
+    def identity(self, state: State) -> Any:
         """Where the maze sits in the world, and an object within its tile, does not count."""
         level = state.level
         places, present = _objects(state)

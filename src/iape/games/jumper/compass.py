@@ -1,5 +1,6 @@
 """Jumper's compass, which points to the carrot and shows how far it is."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -9,7 +10,8 @@ from jax import Array
 
 from iape.games.engine.brush import plain
 from iape.games.engine.camera import Span
-from iape.games.engine.sprites import ALL
+from iape.games.engine.painting import ALL
+from iape.games.engine.scene import Overlay, Shape
 
 DIAL_COLOUR, NEEDLE_COLOUR = (168, 166, 158), (252, 186, 3)
 
@@ -17,11 +19,12 @@ DIAL_COLOUR, NEEDLE_COLOUR = (168, 166, 158), (252, 186, 3)
 class Compass(NamedTuple):
     """In pixels, from the top left."""
 
-    dial: tuple[tuple[int, int], ...]  # The first and the last column of each row, from row 1.
+    dial: tuple[tuple[int, int], ...]  # The first and the last column of each row.
     centre: tuple[float, float]
     needle: float
     bar_rows: tuple[int, ...]
-    bar: Span  # At the greatest distance.
+    bar: Span  # At the greatest distance. It is as wide as the dial.
+    first_row: int = 1  # Of the dial.
 
     def reading(self, dx: Array, dy: Array, side: int) -> Array:
         """As coarse as the picture: the needle's way across and up, and the bar's share."""
@@ -29,8 +32,27 @@ class Compass(NamedTuple):
         across, up = column + 0.5 - self.centre[0], self.centre[1] - row - 0.5
         return jnp.array([across / self.needle, up / self.needle, (end - first) / self.bar.size])
 
-    def paint(self, canvas: Array, dx: Array, dy: Array, side: int) -> Array:
-        first, last = np.array([(1, 0), *self.dial] + [(1, 0)] * (63 - len(self.dial))).T[..., None]
+    def overlay(self, dx: Array, dy: Array, side: int) -> Overlay:
+        return Overlay(partial(self._paint, dx, dy, side), partial(self._shapes, dx, dy, side))
+
+    def _shapes(self, dx: Array, dy: Array, side: int) -> list[Shape]:
+        (x, y), width, angle = self.centre, self.bar.size, -jnp.arctan2(dy, dx)
+        x, y = x + self.needle / 2 * jnp.cos(angle), y + self.needle / 2 * jnp.sin(angle)
+        top, thick = self.centre[1] - width / 2, max(0.3, width / 20)
+        return [
+            Shape(self.bar, Span(top, width), DIAL_COLOUR, is_round=True),
+            Shape(
+                Span(x - self.needle / 2, self.needle),
+                Span(y - thick / 2, thick),
+                NEEDLE_COLOUR,
+                angle,
+            ),
+            Shape(self._bar(dx, dy, side), Span(top + width, 0.15 * width), NEEDLE_COLOUR),
+        ]
+
+    def _paint(self, dx: Array, dy: Array, side: int, canvas: Array) -> Array:
+        rows = np.roll([*self.dial, *[(1, 0)] * (len(ALL) - len(self.dial))], self.first_row, 0)
+        first, last = rows.T[..., None]
         canvas = plain(canvas, (first <= ALL) & (last >= ALL), DIAL_COLOUR)
         needle = _line(jnp.array(self.centre).astype(jnp.int32), self._tip(dx, dy))
         bar = self._bar(dx, dy, side).covers(ALL) & np.isin(ALL[:, None], self.bar_rows)
@@ -75,3 +97,18 @@ SMALL = Compass(
     (9,),
     Span(55.0, 8),
 )
+# With a fixed camera.
+UNCENTRED = {
+    LARGE: Compass(
+        (
+            *((58, 58), (56, 60), (55, 61), (54, 62), (53, 62), (53, 63), (53, 63), (54, 63)),
+            *((54, 62), (55, 61), (57, 60)),
+        ),
+        (58.4, 5.6),
+        4.56,
+        (10, 11),
+        Span(53.6, 9.6),
+        first_row=0,
+    ),
+    SMALL: Compass(((61, 62), (60, 63), (60, 63), (61, 62)), (62, 2), 1.52, (), Span(60.4, 3.2), 0),
+}

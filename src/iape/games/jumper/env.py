@@ -8,14 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    caves,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, caves, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, overlaps, touches
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -24,14 +17,24 @@ from iape.games.engine.body_game import (
     State,
     Turn,
 )
-from iape.games.engine.brush import Brush, Tiling
+from iape.games.engine.camera import Span, View
 from iape.games.engine.dice import Dice, nth_true
 from iape.games.engine.game import Mode
-from iape.games.engine.painting import over
+from iape.games.engine.images import frames, themed
+from iape.games.engine.painting import ALL, over
+from iape.games.engine.scene import (
+    Background,
+    Grid,
+    Layer,
+    Overlay,
+    Pile,
+    Shape,
+    Sprites,
+    Tiling,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge
-from iape.games.engine.sprites import ALL, Sprites
 from iape.games.engine.walking import Footing, Tiles
-from iape.games.jumper.compass import LARGE, SMALL, Compass
+from iape.games.jumper.compass import LARGE, SMALL, UNCENTRED, Compass
 from iape.games.jumper.levels import make_cave
 
 PLAYER_HALVES, SPIKE_HALVES = (0.254, 0.4), (0.23, 0.4)
@@ -119,15 +122,16 @@ class Jumper(BodyGame):
     }
     distinct_actions = (1, 2, 4, 5, 7, 8)
     backgrounds = images.PLATFORM_BACKGROUNDS
-    has_places = True
-    jump_speed = 0.5  # The engine paints vy against its default.
+    has_places = may_be_uncentred = True
     sprites: ClassVar = {
-        "wall top": images.WALL_TOPS,
-        "wall body": images.WALL_BODIES,
-        "player": [f"bunny2_{pose}" for pose in ("ready", "walk1", "walk2")],
-        "carrot": ["carrot"],
-        "spike": ["spikeMan_stand"],
-        "trail": ["iconCircle_white"],
+        "wall top": themed(7, *images.WALL_TOPS),
+        "wall body": themed(6, *images.WALL_BODIES),
+        "player": frames(
+            (0, 12, 13, 0, 10, 11), [f"bunny2_{p}" for p in ("ready", "walk1", "walk2")] * 2
+        ),
+        "carrot": themed(1, "carrot"),
+        "spike": themed(2, "spikeMan_stand"),
+        "trail": images.TRAIL,
     }
     sight = Sight(both_ways(1, 2, 3, 4.3, 6), both_ways(1, 2, 3, 4.3, 6))
     plane_colours: ClassVar = {
@@ -156,11 +160,14 @@ class Jumper(BodyGame):
     def themes(self, state: State) -> Sequence[tuple[Array, int]]:
         return [(state.world.wall_theme, WALL_THEMES)]
 
-    def layout(self, state: State) -> Any:
+    def identity(self, state: State) -> Any:
         things = bodies.joined(state.player, state.world.carrot, state.world.spikes)
         return state.world.walls, things.x * things.alive, things.y * things.alive
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def with_themes(self, state: State, other: State) -> State:
+        return state._replace(world=state.world._replace(wall_theme=other.world.wall_theme))
+
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         mode: Any = self.mode
         world, time, walls = state.world, state.time, walking.walls_of(state.world.walls, mode.size)
 
@@ -171,24 +178,28 @@ class Jumper(BodyGame):
             Tiling(walls, "wall body", world.wall_theme),
             Tiling(tops, "wall top", world.wall_theme),
         )
-        canvas = brush.bodies(
-            brush.tiles(brush.background(), *tilings),
+        player = state.player
+        player = player.set(theme=walking.pose(world.footing, time) + 3 * player.mirrored)
+        groups = [
             Sprites(world.carrot, "carrot", 0.5),
             Sprites(world.spikes, "spike", SPIKE_HALVES),
             Sprites(state.decor, "trail", (0.45, 0.3), opacity=0.5 * 0.8 ** np.arange(TRAIL_AGES)),
-            Sprites(
-                state.player.set(theme=walking.pose(world.footing, time)),
-                "player",
-                PLAYER_HALVES,
-                layer=1,
-            ),
-            depth=6,
-        )
+            Sprites(player, "player", PLAYER_HALVES, layer=1),
+        ]
+        layers: list[Layer] = [Background(), Grid(tilings), Pile(groups, depth=6)]
         if mode.compass is None:
-            return canvas
+            return layers
+        compass = mode.compass if self.center_agent else UNCENTRED[mode.compass]
+        layers.append(compass.overlay(*_to_carrot(state), mode.side))
         puffs = (world.last_jump == time) & (time > 0) & ~world.footing.supported
-        canvas = mode.compass.paint(canvas, *_to_carrot(state), mode.side)
-        return over(jnp.where(PUFF & puffs, PUFF_COLOUR, 0), canvas)
+        return [*layers, _puff(puffs)] if self.center_agent else layers
+
+
+def _puff(shown: Array) -> Overlay:
+    shape = Shape(Span(30.5, 3), Span(33.6, 1.2), (255, 255, 255), 0, shown * 120 / 255, True)
+    return Overlay(
+        lambda canvas: over(jnp.where(PUFF & shown, PUFF_COLOUR, 0), canvas), lambda: [shape]
+    )
 
 
 def _to_carrot(state: State) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ class State(NamedTuple):
     mirrored: Array
     won: Array
     time: Array
+    starts_open: Array | None = None  # The exit, in the first step. By default it does.
 
 
 def start(level: Level, ground: Ground) -> State:
@@ -43,7 +44,9 @@ def step(state: State, action: Array) -> tuple[State, Array, Array]:
     walks = any_set(ahead & ~ground.boulders)
     x, y = state.x + walks * dx, state.y + walks * dy
     # A new engine has not closed the exit yet during its first step.
-    is_open = all_collected(state) | (state.time == 0)
+    is_open = all_collected(state) | (
+        (state.time == 0) & (state.starts_open is None or state.starts_open)
+    )
     won = is_open & (x == state.level.exit[0]) & (y == state.level.exit[1])
 
     filled = ground.dirt | ground.boulders | ground.diamonds
@@ -58,7 +61,7 @@ def step(state: State, action: Array) -> tuple[State, Array, Array]:
     ground, killed = _move_stones(ground, player)
 
     mirrored = jnp.where(dx == 0, state.mirrored, dx < 0)
-    state = State(state.level, ground, x, y, mirrored, won, state.time + 1)
+    state = State(state.level, ground, x, y, mirrored, won, state.time + 1, state.starts_open)
     reward = won.astype(jnp.float32) * EXIT_REWARD + any_set(taken) * DIAMOND_REWARD
     return state, reward, won | killed | (state.time >= MAX_STEPS)
 

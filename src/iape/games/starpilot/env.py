@@ -8,14 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine import (
-    bodies,
-    effects,
-    grid,
-    images,
-    views,
-    walking,
-)
+from iape.games.engine import bodies, effects, grid, images, views, walking
 from iape.games.engine.bodies import Bodies, floats, overlaps, serial_at, touches
 from iape.games.engine.body_game import (
     COMPLETION_REWARD,
@@ -26,14 +19,21 @@ from iape.games.engine.body_game import (
     State,
     Turn,
 )
-from iape.games.engine.brush import Brush
-from iape.games.engine.camera import Span
+from iape.games.engine.camera import Span, View
 from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
+from iape.games.engine.images import frames, numbered, themed
+from iape.games.engine.scene import (
+    TURNED,
+    Background,
+    Layer,
+    Pile,
+    Sprites,
+)
 from iape.games.engine.sight import Seen, Sight, both_ways, gauge
-from iape.games.engine.sprites import TURNED, Sprites
 from iape.games.starpilot.queue import (
     CLOUD,
+    FAST_SHIP,
     LARGE_HALF,
     LAST_TIME,
     METEOR,
@@ -54,6 +54,9 @@ FINISH_HALF_WIDTHS = SIDE / 2 * (floats([122, 157, 118, 136]) / floats([374, 309
 SHOT_SPEED = 0.8
 FIRE_LEFT = 10
 UNBREAKABLE = 500
+SQUARES_DOWN = Span(-64.0, 192.0)  # The background is a row of squares.
+SHIPS = numbered("spaceShips_00", 7)
+THEMES = np.array([len(SHIPS), len(images.METEORS), len(images.CLOUDS), 2, len(SHIPS)])  # By kind.
 BLIND = {FIRE: 10, 0: 3, 2: 3}
 # The order of what is made in one step.
 AT_HITS, BY_VISITORS, ENTERING, OWN_SHOT, FINISH = 0, 10, 20, 30, 40
@@ -87,7 +90,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     queue = make_queue(dice, mode.only_ships, mode.ship_speed)
     dice.skip(1 + LAST_TIME)  # The player's theme, and each step's number until the finish is made.
     theme = dice.pick(len(FINISH_HALF_WIDTHS))
-    half = jnp.asarray(FINISH_HALF_WIDTHS)[theme]
+    half = jnp.asarray(FINISH_HALF_WIDTHS)[mode.shape_of(theme)]
     finish = bodies.make(
         SIDE + half,
         SIDE / 2,
@@ -229,14 +232,18 @@ class StarPilot(BodyGame):
     distinct_actions = (*grid.PUSHES, FIRE, FIRE_LEFT)
     buttons = ("fire right", "fire left")
     backgrounds = images.SPACE_BACKGROUNDS
-    offset_shows = False
+    offset_shows, themes_change_play = False, True
     sprites: ClassVar = {
-        "player": ["playerShip2_blue"],
-        "shot": ["towerDefense_tile295"],
-        "hostile shot": ["towerDefense_tile296", "towerDefense_tile297"],
-        "ship": images.numbered("spaceShips_00", 7),
-        "large": [*images.METEORS, *images.CLOUDS, "spaceStation_018", "spaceStation_019"],
-        "finish": images.numbered("spaceRockets_00", 4),
+        "player": themed(0, "playerShip2_blue"),
+        "shot": themed(1, "towerDefense_tile295"),
+        "hostile shot": frames((2, 3), ("towerDefense_tile296", "towerDefense_tile297")),
+        "ship": themed(SHIP, *SHIPS) + themed(FAST_SHIP, *SHIPS),
+        "large": [
+            *themed(METEOR, *images.METEORS),
+            *themed(CLOUD, *images.CLOUDS),
+            *themed(TURRET, "spaceStation_018", "spaceStation_019"),
+        ],
+        "finish": themed(9, *numbered("spaceRockets_00", 4)),
         "explosion": images.EXPLOSIONS,
     }
     sight = Sight((-3, -1.2, 0, 1.2, 2.5, 4, 6, 9, 13), both_ways(0.9, 2, 3.5, 7))
@@ -259,11 +266,25 @@ class StarPilot(BodyGame):
             *(gauge(speed, -0.62, 0.62, 3) for speed in (player.vx, player.vy)),
         ]
 
-    def paint(self, state: State, brush: Brush) -> Array:
+    def with_themes(self, state: State, other: State) -> State:
+        """Each visitor takes the theme of the other's at its place in the queue."""
+        own, theirs = state.world.queue.numbers, other.world.queue.numbers
+        themes = theirs[:, 2] % jnp.take(THEMES, own[:, 1] - SHIP, mode="clip").astype(own.dtype)
+        queue = state.world.queue._replace(numbers=own.at[:, 2].set(themes))
+        return state._replace(world=state.world._replace(queue=queue))
+
+    def top_speeds(self) -> tuple[float, float]:
+        return self.mode.top_speed, walking.RUNNING_SPEED  # type: ignore[attr-defined]
+
+    def steady_background(self) -> images.Steady:
+        return images.Steady(0, SQUARES_DOWN)
+
+    def paint(self, state: State, view: View) -> Sequence[Layer]:
         mode: Any = self.mode
         world, decor, quarter = state.world, state.decor, np.pi / 2
         visitors, shots, hostile = world.visitors, world.shots, world.hostile_shots
         ships = visitors.only(is_ship(visitors.kind)).set(angle=-quarter * jnp.sign(visitors.vx))
+        ships = ships.set(theme=ships.theme + len(SHIPS) * (ships.kind == FAST_SHIP))
         groups = [
             Sprites(ships, "ship", SHIP_HALF),
             Sprites(shots.set(angle=-quarter * jnp.sign(shots.vx)), "shot", mode.shot_half),
@@ -282,5 +303,5 @@ class StarPilot(BodyGame):
             large = large.set(theme=large.theme + first_images[large.kind - METEOR])
             groups.append(Sprites(large, "large", LARGE_HALF, layer=2 * (large.kind == CLOUD)))
             groups.append(effects.explosion_sprites(decor.turret_explosions, LARGE_HALF / 2))
-        squares = Span(-4 * state.time / 5, 4 * 192.0), Span(-64.0, 192.0)
-        return brush.bodies(brush.background(squares, (4, None)), *groups, depth=5)
+        squares = Span(-4 * state.time / 5, 4 * 192.0), SQUARES_DOWN
+        return Background(squares, (4, None)), Pile(groups, depth=5)
