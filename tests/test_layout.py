@@ -29,6 +29,7 @@ ALLOWED = {
 }
 ALLOWED = {name: own | ({"games"} if "envs" in own else set()) for name, own in ALLOWED.items()}
 ALLOWED["evaluation"] = {"agents", "analysis", "hardware", *ALLOWED["agents"]}
+ALLOWED["procgen"] = {"maths", "parts", "envs", "games"}
 ALLOWED["runs"] = set(ALLOWED) - {"theory"}
 ALLOWED["studies"] = set(ALLOWED)
 FILES = [path for path in SOURCE.rglob("*.py") if path != SOURCE / "__init__.py"]
