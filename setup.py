@@ -10,7 +10,7 @@ setup(
     ],
     package_dir={"": "src", "iape.experiments": "experiments"},
     package_data={
-        "iape": ["py.typed"],
+        "iape": ["py.typed", "experts/*.npz", "experts/*.csv"],
         "iape.games": ["*.npz"],
         "iape.experiments.speed": ["recordings/*/*.npz"],
     },

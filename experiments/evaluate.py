@@ -25,7 +25,7 @@ class Flags:
     """
 
     run: tyro.conf.Positional[Path]
-    """The run's folder."""
+    """The run's folder, or expert:GAME."""
     env: str | None = None
     """One with the same observations, such as procgen:coinrun; or your own, named again."""
     mode: str | None = None
@@ -44,16 +44,20 @@ class Flags:
     """Also let each head of an ensemble play every level alone."""
     probe: bool = False
     """Also measure how well a linear probe tells the level from the belief."""
+    looks: bool = False
+    """Also split the gap in two: that from new looks, and that from new layouts."""
     record: Path | None = None
     """Also save every step of the episodes, with the agent's beliefs, in this .npz file."""
     out: Path | None = None
     """Where the results go; by default, within the run's folder."""
-    gif: Path | None = None
-    """In place of evaluating, film one episode into this file."""
+    film: Path | None = None
+    """In place of evaluating, film one episode into this .gif or .mp4 file. Also --gif."""
+    size: cli.Number = "512"
+    """The film's height, in pixels."""
     level: cli.Number | None = None
     """The level to film; by default 0."""
     pixels: bool = False
-    """Film an agent that sees tiles in the game's real picture."""
+    """Film the game alone, without the tiles that the agent sees."""
     encoder: str | None = None
     """The run's encoder, needed only if it is your own."""
     memory: str | None = None
@@ -67,35 +71,39 @@ class Flags:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    flags, options = cli.parse_with_options(Flags, arguments, ["env"])
+    flags, options = cli.parse_with_options(Flags, arguments, ["env"], {"--gif": "--film"})
     if arguments is None:  # A program that calls this may want its accelerator later.
         machine.keep_to(flags.platform)
+    machine.use_compile_cache()
     names = ("env", "mode", "greedy", "encoder", "memory", "loss", "images")
     shared: dict[str, Any] = {name: getattr(flags, name) for name in names}
     shared |= nested(cli.single(options))
-    if flags.gif is not None or flags.level is not None:
+    if flags.film is not None or flags.level is not None:
         if flags.levels is not None or flags.test_start or flags.test_levels:
             raise InputError("a film shows one level: give it as --level N")
-        if flags.record or flags.probe:
-            raise InputError("--gif and --level make a film: for --record or --probe, use --levels")
+        if flags.record or flags.probe or flags.looks:
+            raise InputError(
+                "--film and --level make a film, so --record, --probe and --looks do not apply"
+            )
         level = read_integer("--level", flags.level or 0)
-        print(f"GIF: {save_gif(flags.run, level, flags.gif, pixels=flags.pixels, **shared)}")
+        shared |= {"pixels": flags.pixels, "size": flags.size}
+        print(f"Film: {save_gif(flags.run, level, flags.film, **shared)}")
         return
     if flags.pixels:
-        raise InputError("--pixels is for filming, and needs --gif FILE or --level N")
+        raise InputError("--pixels is for filming, and needs --film FILE or --level N")
     levels = None if flags.levels is None else split_words("--levels", flags.levels)
-    names_of_results = (
+    for name in (
         "test_start",
         "test_levels",
         "episodes",
         "heads",
         "probe",
+        "looks",
         "record",
         "out",
-        "platform",
-    )
-    shared |= {name: getattr(flags, name) for name in names_of_results}
-    print(scoring.describe(evaluate(flags.run, levels=levels, **shared)))
+    ):
+        shared[name] = getattr(flags, name)
+    print(scoring.describe(evaluate(flags.run, levels=levels, platform=flags.platform, **shared)))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from iape.config.parts import loss_fingerprint, make_network, network_fingerprin
 from iape.config.sameness import has_changed, has_name
 from iape.config.settings import Settings
 from iape.environment import check_action
-from iape.envs.registry import ENV, make_named
+from iape.envs.registry import ENV, in_our_words, make_named
 from iape.errors import InputError
 from iape.games.engine.game import NUM_ACTIONS
 from iape.jax_settings import usual_jax, usual_key
@@ -30,7 +30,7 @@ from iape.parts.fingerprints import Fingerprint
 from iape.parts.loading import IN_PYTHON, Part
 from iape.storage.checkpoints import Checkpoint
 from iape.storage.config import Config
-from iape.storage.files import local_path
+from iape.storage.experts import find_run
 from iape.storage.run_dir import RunDir
 
 
@@ -109,6 +109,7 @@ class Agent:
         names = getattr(part.found, "setting_names", {}) if not part.is_users else {}
         own = {option: getattr(settings, name) for option, name in names.items()}
         own |= {} if images is None else {"images": images}
+        options = in_our_words(options) if "mode" in names else options
         return make_named(part, settings.env_options | own | options)
 
     def _seen(self, observation: Any, scaled: bool = False) -> Array:
@@ -170,12 +171,12 @@ def _casts_whole(values: Any, dtype: str) -> bool:
 def load_agent(
     run: str | Path, *, encoder: Any = None, memory: Any = None, loss: Any = None
 ) -> Agent:
-    """The agent at the newest good checkpoint of the run in the folder `run`.
+    """The agent at the newest good checkpoint of the run in the folder `run`, or `expert:GAME`.
 
     A user's encoder or memory must be given again, by name or as an object. So must a loss that
     has its own `evaluate` hook.
     """
-    return open_run(RunDir(local_path("the run", run)), encoder, memory, loss)[0]
+    return open_run(find_run("the run", run), encoder, memory, loss)[0]
 
 
 @usual_jax()

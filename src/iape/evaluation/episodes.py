@@ -21,6 +21,7 @@ from iape.networks import Inputs, Network
 WHOLE_ENSEMBLE = -1
 Rows = dict[str, Any]
 Watch = Callable[[Rows], None]
+LAST = "last_"  # Before an array's name, it asks for what each episode ends on.
 SEGMENT = 16  # Steps between looks at which slots are free.
 
 
@@ -67,21 +68,26 @@ class Evaluator:
         width: int,
         max_steps: int,
         greedy: bool = False,
+        random_share: float = 0.0,
         format_1_repeats: int = 0,
         keeps: Sequence[str] = (),  # What `play` shows to its `watch`.
     ) -> None:
-        self._keeps = keeps
+        self._keeps, self._random_share = keeps, random_share
+        self._camera: Any = env.in_pixels() if "pixels" in keeps else None
+        env = env.keeping_all() if self._camera else env  # type: ignore[union-attr]
         self._greedy, self._format_1_repeats = greedy, format_1_repeats
         self.env, self._network, self._policy = env, network, policy
         self._width, self._max_steps = width, max_steps
-        self._tables = jax.device_put(env.tables()) if isinstance(env, Environment) else None
+        shown: Any = self._camera or env
+        self._tables = jax.device_put(shown.tables()) if isinstance(env, Environment) else None
         self._segment = jax.jit(self._device_segment)
         self._jitted = (jax.jit(self._load), jax.jit(self._act), jax.jit(self._score))
 
     def play(self, variables: Any, jobs: Jobs, seed: int, watch: Watch | None = None) -> Episodes:
         """The episodes, as NumPy arrays in the order of `jobs`. Several hosts share them.
 
-        `watch` gets steps as they are played, one a row, with the index of each one's job.
+        `watch` gets steps as they are played, one a row, with the index of each one's job. After
+        an episode's steps it gets, in a call of their own, any arrays of what it ended on.
         """
         shares = np.array_split(np.arange(len(jobs.levels)), jax.process_count())
         with hosts.together():
@@ -117,12 +123,15 @@ class Evaluator:
             (slots, games), rows = advance(
                 variables, key, slots, games, _rows(jobs, assigned), loading
             )
-            if watch is not None:
-                rows = jax.device_get(rows)
-                when, slot = np.nonzero(rows.pop("playing"))
-                watch({"jobs": assigned[slot], **{k: v[when, slot] for k, v in rows.items()}})
             was_playing, playing = playing | loading, np.asarray(slots.playing)
             ended = was_playing & ~playing
+            if watch is not None:
+                rows = jax.device_get(rows)
+                last = {name: rows.pop(name)[ended] for name in [*rows] if name.startswith(LAST)}
+                when, slot = np.nonzero(rows.pop("playing"))
+                watch({"jobs": assigned[slot], **{k: v[when, slot] for k, v in rows.items()}})
+                if last:
+                    watch({"jobs": assigned[ended], **last})
             for column, values in zip(results, slots.episodes, strict=True):
                 column[assigned[ended]] = np.asarray(values)[ended]
         if isinstance(self.env, HostEnvironment):
@@ -151,11 +160,16 @@ class Evaluator:
         loading: Array,
     ) -> tuple[tuple[Slots, Any], Rows]:
         assert isinstance(self.env, Environment)
-        env = self.env.with_tables(tables)
+        env = self.env if self._camera else self.env.with_tables(tables)
+        cameras = {"observations": env, "pixels": self._camera and self._camera.with_tables(tables)}
+        lasts = {name: own for name, own in cameras.items() if LAST + name in self._keeps}
 
         def step(carry: tuple[Slots, Any], _: None) -> tuple[tuple[Slots, Any], Rows]:
             slots, seen = self._act(variables, key, carry[0], jax.vmap(env.observe)(carry[1]))
+            if self._camera:
+                seen["pixels"] = jax.vmap(cameras["pixels"].observe)(carry[1])
             states, rewards, done = jax.vmap(env.step)(carry[1], slots.previous_actions)
+            states = select(slots.playing, states, carry[1]) if lasts else states
             successes = jax.vmap(env.succeeded)(states, slots.episodes.returns + rewards)
             if successes is None:
                 successes = jnp.full(self._width, jnp.nan)
@@ -169,7 +183,8 @@ class Evaluator:
             lambda: select(loading, jax.vmap(env.reset)(jobs.levels), states),
             lambda: states,
         )
-        return jax.lax.scan(step, (self._load(slots, jobs, loading), states), length=SEGMENT)
+        after, rows = jax.lax.scan(step, (self._load(slots, jobs, loading), states), length=SEGMENT)
+        return after, rows | {LAST + k: jax.vmap(own.observe)(after[1]) for k, own in lasts.items()}
 
     def _host_segment(
         self,
@@ -192,7 +207,9 @@ class Evaluator:
             success = np.nan if step.success is None else step.success
             results[:, slot] = step.reward, step.done, step.truncated, success
         slots, rows = score(slots, seen, results[0], results[1] > 0, results[2] > 0, results[3])
-        return (slots, games), {name: np.asarray(row)[None] for name, row in rows.items()}
+        rows = {name: np.asarray(row)[None] for name, row in rows.items()}
+        last = dict.fromkeys({f"{LAST}observations"} & {*self._keeps}, observations)
+        return (slots, games), rows | last
 
     def _blank_episodes(self, count: int) -> Episodes:
         return Episodes(
@@ -222,8 +239,13 @@ class Evaluator:
             ensemble.owner(outputs.logits, jnp.maximum(jobs.heads, 0)),
         )
 
+        if self._greedy and self._random_share:
+            policy = jnp.log(jax.nn.one_hot(policy.argmax(axis=1), policy.shape[1]))
+        if share := self._random_share:
+            policy = jnp.log((1 - share) * jnp.exp(policy) + share / policy.shape[1])
+
         def sample(level: Array, repeat: Array, time: Array, log_probs: Array) -> Array:
-            if self._greedy:
+            if self._greedy and not share:
                 return log_probs.argmax()
             root = jnp.where(
                 repeat < self._format_1_repeats, key, streams.of(key, streams.EVALUATION)

@@ -1,8 +1,9 @@
 """Films one episode of a trained agent."""
 
 import dataclasses
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,16 @@ from PIL import Image
 from iape import streams
 from iape.agents.agent import Agent, open_run
 from iape.environment import check_level
-from iape.envs.player import player_of
-from iape.errors import InputError
-from iape.evaluation.revisit import stage_for
+from iape.envs.player import DevicePlayer, player_of
+from iape.errors import InputError, RunError
+from iape.evaluation.stage import stage_for
+from iape.games.engine.game import MAX_PICTURE, Game
 from iape.jax_settings import usual_jax
-from iape.storage.files import local_path, replacing, writing
-from iape.storage.run_dir import RunDir
+from iape.parts.typed import read_count
+from iape.storage.experts import find_run
+from iape.storage.files import local_path, replacing, replacing_path, writing
 
-GIF_SIDE = 256
-GIF_FRAME_MILLISECONDS = 70
+FRAMES_A_SECOND, GIF_FRAME_MILLISECONDS = 15, 70
 
 
 @usual_jax()
@@ -35,67 +37,100 @@ def save_gif(
     mode: str | None = None,
     pixels: bool = False,
     greedy: bool = False,
+    size: int | str = 512,
     encoder: Any = None,
     memory: Any = None,
     loss: Any = None,
     images: str | Path | None = None,
 ) -> Path:
-    """Films the agent on one level, as it sees it. `pixels` shows the game's real picture."""
+    """Films the agent on one level, as a GIF or an MP4 by the path's suffix, `size` pixels high.
+
+    One of our games is drawn sharp, beside the tiles if the agent sees those. `pixels` leaves
+    them out.
+    """
     check_level(level)
-    folder = local_path("the run", run)
-    target = folder / f"level-{level}.gif" if path is None else local_path("--gif", path)
-    if target.suffix.lower() != ".gif":
-        raise InputError(f"--gif {target} must end in .gif")
-    agent, config, _ = open_run(RunDir(folder), encoder, memory, loss)
+    folder, side = find_run("the run", run), read_count("--size", size, 16, MAX_PICTURE)
+    target = folder.path / f"level-{level}.gif" if path is None else local_path("--film", path)
+    if (write := WRITERS.get(target.suffix.lower())) is None:
+        raise InputError(f"the film {target} must end in .gif or .mp4")
+    agent, config, _ = open_run(folder, encoder, memory, loss)
     *_, settings, game, _ = stage_for(agent, config, env, env_options, mode, images)
-    # That game has the network's actions.
-    agent = dataclasses.replace(
-        agent, settings=dataclasses.replace(agent.settings, distinct_actions=False)
-    )
-    camera = game.in_pixels() if pixels else game
+    camera = game.in_pixels() if pixels or isinstance(game, Game) else game
     if camera.picture_for_people(np.zeros(camera.spec.shape, camera.spec.dtype)) is None:
-        raise InputError(f"--gif needs pictures, and --env {settings.env} has none")
-    # Enlarged one by one: Pillow keeps only the part of each that changed, in a byte a pixel.
-    rest = (
-        _enlarged(camera.picture_for_people(f)) for f in _film(agent, game, camera, level, greedy)
-    )
-    first = next(rest)
+        raise InputError(f"a film needs pictures, and --env {settings.env} has none")
+    # That game has the network's actions.
+    settings = dataclasses.replace(agent.settings, distinct_actions=False)
+    agent = dataclasses.replace(agent, settings=settings)
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as file:
-        first.save(
-            file,
-            "GIF",
-            save_all=True,
-            append_images=rest,
-            duration=GIF_FRAME_MILLISECONDS,
-            loop=0,
-        )
+    shows_tiles = isinstance(game, Game) and game.observation != "pixels" and not pixels
+    write(target, _frames(agent, game, camera, level, greedy, side, shows_tiles))
     return target
 
 
-def _film(agent: Agent, game: Any, camera: Any, level: int, greedy: bool) -> list[np.ndarray]:
-    """The frames of one episode. `camera` is the same game, perhaps with another observation."""
+def _frames(
+    agent: Agent, game: Any, camera: Any, level: int, greedy: bool, side: int, shows_tiles: bool
+) -> Iterator[np.ndarray]:
     key = streams.of(jax.random.PRNGKey(agent.settings.seed), streams.FILM)
-    with ExitStack() as stack:
-        envs = [game] if camera is game else [game, camera]
-        players = [stack.enter_context(closing(player_of(env))) for env in envs]
-        views = [player.reset(level) for player in players]
-        frames, state = [views[-1]], agent.start()
+    is_ours = isinstance(game, Game)
+    with closing(DevicePlayer(game.keeping_all()) if is_ours else player_of(game)) as player:
+        seen, memory = player.reset(level), agent.start()
         for time in range(agent.settings.max_episode_steps):
-            state, action = agent.act(
-                state, views[0], None if greedy else jax.random.fold_in(key, time)
+            parts = [camera.render(player.episode[0], side)] if is_ours else []  # type: ignore[attr-defined]
+            if shows_tiles or not is_ours:
+                parts.append(_enlarged(game.picture_for_people(seen), side))
+            yield np.hstack(parts)
+            memory, action = agent.act(
+                memory, seen, None if greedy else jax.random.fold_in(key, time)
             )
-            steps = [player.step(int(action)) for player in players]
-            if steps[0].done:
-                break
-            views = [step.observation for step in steps]
-            frames.append(views[-1])
-    return frames
+            seen, _, done, *_ = player.step(int(action))
+            if done:
+                return
 
 
-def _enlarged(picture: Any) -> Image.Image:
-    # Pillow's own choice of 256 colours goes by area, and so drops those of small sprites.
-    image = Image.fromarray(picture).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
-    scale = max(1, GIF_SIDE // max(image.size))
-    return image.resize((image.width * scale, image.height * scale), Image.Resampling.NEAREST)
+def _enlarged(picture: np.ndarray, side: int) -> np.ndarray:
+    image = Image.fromarray(picture).convert("RGB")
+    width = round(image.width * side / image.height)
+    return np.asarray(image.resize((width, side), Image.Resampling.NEAREST))
+
+
+def _write_gif(path: Path, frames: Iterator[np.ndarray]) -> None:
+    # Pillow keeps only the part of each frame that changed, in a byte a pixel.
+    images = map(_in_256_colours, frames)
+    with replacing(path) as file:
+        first, timing = next(images), {"duration": GIF_FRAME_MILLISECONDS, "loop": 0}
+        first.save(file, "GIF", save_all=True, append_images=images, **timing)
+
+
+def _in_256_colours(frame: np.ndarray) -> Image.Image:
+    """Pillow's usual choice goes by area, and so drops the colours of small sprites."""
+    sample = Image.fromarray(frame[::2, ::2] & 0xFC | 2).quantize(method=Image.Quantize.MAXCOVERAGE)
+    return Image.fromarray(frame).quantize(palette=sample, dither=Image.Dither.NONE)
+
+
+def _write_mp4(path: Path, frames: Iterator[np.ndarray]) -> None:
+    try:
+        import imageio_ffmpeg
+    except ImportError as error:
+        raise InputError("an MP4 needs an encoder: `pip install imageio-ffmpeg`") from error
+    first = next(frames)
+    with replacing_path(path) as partial:
+        options = {"fps": FRAMES_A_SECOND, "macro_block_size": 2, "output_params": ["-f", "mp4"]}
+        writer = imageio_ffmpeg.write_frames(
+            partial, first.shape[1::-1], quality=7, ffmpeg_log_level="error", **options
+        )
+        count = -1
+        with closing(writer):
+            for frame in itertools.chain([None, first], frames):
+                writer.send(frame)
+                count += 1
+        # The encoder's last writes can fail without a word.
+        try:
+            is_whole = imageio_ffmpeg.count_frames_and_secs(partial)[0] == count
+        except RuntimeError:
+            is_whole = False
+        if not is_whole:
+            raise RunError(f"{path} could not be written whole; all else is kept")
+
+
+WRITERS = {".gif": _write_gif, ".mp4": _write_mp4}

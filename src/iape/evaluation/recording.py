@@ -10,10 +10,11 @@ from iape.analysis import probe
 from iape.config.settings import Settings
 from iape.envs.batching import size_in_bytes
 from iape.errors import InputError
-from iape.evaluation.episodes import Jobs, Rows, jobs_for
+from iape.evaluation.episodes import LAST, Jobs, Rows, jobs_for
 from iape.hardware.limits import host_bytes
 
-RECORDED = ("observations", "actions", "logits", "values", "features", "beliefs")
+OF_PLAY: tuple[str, ...] = ("observations", "actions")
+RECORDED = (*OF_PLAY, "logits", "values", "features", "beliefs")
 COPIES = 3  # As they arrive, joined, and in order.
 BYTES_TO_PLAY = 3e8  # For the compiler, and a segment's steps.
 Play = Callable[..., Any]  # From jobs, what to keep and who watches.
@@ -37,6 +38,16 @@ def steps_of(play: Play, jobs: Jobs, keeps: tuple[str, ...] = RECORDED) -> dict[
     play(jobs, keeps, watch)
     order = np.argsort(np.concatenate([rows.pop("jobs") for rows in pieces]), kind="stable")
     return {name: np.concatenate([rows[name] for rows in pieces])[order] for name in pieces[0]}
+
+
+def in_order(pieces: list[Rows]) -> Rows:
+    names = dict.fromkeys(name for piece in pieces for name in piece)
+    return {name: np.concatenate([own[name] for own in pieces if name in own]) for name in names}
+
+
+def with_last(keeps: tuple[str, ...]) -> tuple[str, ...]:
+    """And what each episode ends on."""
+    return *keeps, *(LAST + name for name in keeps if name in ("observations", "pixels"))
 
 
 def probe_rows(play: Play, settings: Settings) -> list[dict[str, Any]]:

@@ -5,56 +5,34 @@ import sys
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
-from iape.agents.actions import in_games_actions
-from iape.agents.agent import Agent, not_named, open_run
+from iape.agents.agent import open_run
 from iape.analysis.caveats import about_clipping
-from iape.config.fields import MAX_EVALUATED_EPISODES, read_value
-from iape.config.parts import env_fingerprint, make_env
-from iape.config.request import refuse_unused
-from iape.config.sameness import has_changed, has_name
+from iape.config.fields import MAX_EVALUATED_EPISODES
 from iape.config.settings import Settings
-from iape.environment import MAX_LEVEL, Environment, HostEnvironment
-from iape.envs.registry import ENV
-from iape.errors import InputError, warn
+from iape.environment import MAX_LEVEL
+from iape.errors import InputError
+from iape.evaluation import looks as new_looks
 from iape.evaluation import recording, scoring
-from iape.evaluation.episodes import Evaluator, Jobs, Watch, jobs_for
+from iape.evaluation.episodes import jobs_for
+from iape.evaluation.stage import stage_for
 from iape.hardware import machine
 from iape.hardware.limits import check_evaluation
 from iape.hardware.sharding import Layout
 from iape.jax_settings import usual_jax
 from iape.parts.fingerprints import digest
-from iape.parts.options import spelled
 from iape.parts.typed import read_count
 from iape.storage import results
-from iape.storage.config import Config
+from iape.storage.experts import find_run
 from iape.storage.files import local_path, replacing, safe_name, writing
 from iape.storage.locks import locked
 from iape.storage.run_dir import RunDir
 
 MAX_NAME = 100
-
-
-class Stage(NamedTuple):
-    """An agent in an environment, and how that differs from the run's own."""
-
-    agent: Agent
-    config: Config
-    settings: Settings
-    env: Environment | HostEnvironment
-    changes: list[str]
-
-    def evaluator(self, episodes: int, platform: str, greedy: bool, keeps: Any = ()) -> Evaluator:
-        given = self.settings, self.config, self.env, self.agent.network, self.agent.policy
-        return scoring.make_evaluator(*given, episodes, platform, greedy=greedy, keeps=keeps)
-
-    def play(self, platform: str, greedy: bool, jobs: Jobs, keeps: Any, watch: Watch) -> None:
-        evaluator = self.evaluator(len(jobs.levels), platform, greedy, keeps)
-        evaluator.play(self.agent.variables, jobs, self.settings.seed, watch)
 
 
 @usual_jax()
@@ -71,6 +49,7 @@ def evaluate(
     episodes: int | str | None = None,
     heads: bool = False,
     probe: bool = False,
+    looks: bool = False,
     record: str | Path | None = None,
     out: str | Path | None = None,
     encoder: Any = None,
@@ -82,11 +61,12 @@ def evaluate(
     """Plays each of the run's levels `episodes` times, and returns the summary.
 
     `levels`, or a range of test levels, are played alone. `heads` also plays each head alone,
-    `probe` probes the belief for the level, and `record` saves every step in that .npz file.
+    `probe` probes the belief for the level, `looks` splits the gap into that of new looks and that
+    of new layouts, and `record` saves every step in that .npz file.
     Only a finished run that is evaluated as it was trained, with as many episodes, has its own
     results replaced. All other results go to `out`, or to a folder under `evaluations/`.
     """
-    folder = RunDir(local_path("the run", run))
+    folder = find_run("the run", run)
     target = None if out is None else local_path("--out", out)
     record = None if record is None else local_path("--record", record)
     if record and record.suffix != ".npz":
@@ -101,9 +81,13 @@ def evaluate(
         agent, config, checkpoint = open_run(folder, encoder, memory, loss)
         stage = stage_for(agent, config, env, env_options, mode, images)
         _, _, settings, environment, changes = stage
+        if looks:
+            new_looks.check_has_looks(stage)
         repeats = settings.episodes if episodes is None else episodes
         settings = dataclasses.replace(settings, episodes=repeats, evaluate_heads=heads)  # type: ignore[arg-type]
         splits, chosen = _splits(settings, levels, test_start, test_levels)
+        if looks and chosen:
+            raise InputError("--looks plays the run's own levels, so it takes no others")
         plays = settings.episodes + settings.heads * (heads and settings.heads > 1)
         count = plays * sum(map(len, splits.values()))
         check_evaluation(count, environment.num_actions, Layout(devices[:1]))
@@ -111,12 +95,12 @@ def evaluate(
         if target is None:
             is_usual = settings.episodes == agent.settings.episodes
             named = changes if is_usual else [*changes, f"episodes={settings.episodes}"]
-            is_own = not named and agent.steps == settings.total_steps
+            is_own = not named and agent.steps == settings.total_steps and folder.holds_own_results
             other = folder.path / "evaluations" / _name(settings, named, agent.steps)
             target = folder.path if is_own else other
         print(machine.describe(devices, len(devices)), flush=True)
         evaluator = stage.evaluator(count, devices[0].platform, greedy)
-        play = partial(stage.play, devices[0].platform, greedy)
+        play = partial(stage.play, devices[0].platform, greedy=greedy)
         if record is not None:
             steps = _recorded(play, splits, settings)
             with writing(record):
@@ -133,9 +117,13 @@ def evaluate(
                 summary |= {"greedy": bool(greedy), "env_options": settings.env_options}
             if probe:
                 tables[results.PROBE] = recording.probe_rows(play, settings)
+            if looks:
+                own = stage._replace(settings=settings)
+                tables[results.LOOKS] = new_looks.look_rows(own, devices[0].platform, greedy)
             results.write(target, summary, tables, keeps_others=target == folder.path)
     print(f"Results: {target}", file=sys.stderr)
-    return summary | ({"probe": tables[results.PROBE]} if probe else {})
+    extras = {"probe": results.PROBE, "looks": results.LOOKS}
+    return summary | {key: tables[name] for key, name in extras.items() if name in tables}
 
 
 @usual_jax()
@@ -148,82 +136,32 @@ def record(
     mode: str | None = None,
     greedy: bool = False,
     episodes: int | str = 1,
+    pixels: bool = False,
     encoder: Any = None,
     memory: Any = None,
     loss: Any = None,
     images: str | Path | None = None,
 ) -> dict[str, np.ndarray]:
-    """Arrays with one row a step, of the very episodes that `evaluate` plays on those levels."""
-    agent, config, _ = open_run(RunDir(local_path("the run", run)), encoder, memory, loss)
+    """Arrays with one row a step, of the very episodes that `evaluate` plays on those levels.
+
+    `pixels` adds the game's real frames, whatever the agent sees.
+    """
+    agent, config, _ = open_run(find_run("the run", run), encoder, memory, loss)
     stage = stage_for(agent, config, env, env_options, mode, images)
     settings = dataclasses.replace(stage.settings, episodes=episodes)  # type: ignore[arg-type]
     splits, _ = _splits(settings, levels, None, None)
-    play = partial(stage.play, jax.default_backend(), greedy)
-    return _recorded(play, splits, settings)
+    play = partial(stage.play, jax.default_backend(), greedy=greedy)
+    if not pixels or stage.env.in_pixels().spec != stage.env.spec:
+        return _recorded(play, splits, settings, *["pixels"] * pixels)
+    steps = _recorded(play, splits, settings)
+    return steps | {"pixels": steps["observations"]}
 
 
-def _recorded(play: recording.Play, splits: scoring.Splits, settings: Settings) -> dict[str, Any]:
+def _recorded(
+    play: recording.Play, splits: scoring.Splits, settings: Settings, *more: str
+) -> dict[str, Any]:
     jobs = jobs_for(np.concatenate([*splits.values()]), settings.episodes)
-    steps = recording.steps_of(play, jobs)
-    if choices := settings.agents_actions:
-        steps["actions"] = np.array(choices, np.int32)[steps["actions"]]
-        steps["logits"] = in_games_actions(choices, steps["logits"])
-    return steps
-
-
-def stage_for(
-    agent: Agent,
-    config: Config,
-    env: Any,
-    env_options: Mapping[str, Any] | None,
-    mode: str | None,
-    images: str | Path | None,
-) -> Stage:
-    trained = agent.settings
-    if env is None and (ENV.built_in(trained.env) is None or trained.env.count(":") > 1):
-        raise not_named("env", trained.env)
-    part = ENV.load(trained.env if env is None else env)
-    options = trained.env_options
-    if part.is_users or part.name != trained.env:
-        options = {name: value for name, value in options.items() if name in part.defaults()}
-    options = options | {spelled(name): value for name, value in (env_options or {}).items()}
-    values: dict[str, Any] = trained.values() | {"env": part.name}
-    if mode is not None and part.is_users:
-        options["mode"] = mode
-    elif mode is not None:
-        values["mode"] = read_value("mode", mode)
-        refuse_unused({"env": part.name, "mode": values["mode"]})
-    for option, name in (
-        getattr(part.found, "setting_names", {}).items() if not part.is_users else ()
-    ):
-        values[name] = options.pop(option, values[name])
-    values["env_options"] = options
-    settings = dataclasses.replace(trained, **values)
-    made, options = make_env(settings, {"env": part} if part.is_users else {}, images)
-    settings = dataclasses.replace(settings, env_options=options)
-
-    spec, actions = agent.network.spec, agent.network.num_actions
-    if (made.spec.shape, made.spec.dtype, made.num_actions) != (spec.shape, spec.dtype, actions):
-        raise InputError(
-            f"{part.label} has observations of shape {list(made.spec.shape)} and "
-            f"{made.num_actions} actions, but the agent was trained on {list(spec.shape)} "
-            f"and {actions}"
-        )
-    before, now = (
-        {**s.values(), "env": None, "env_options": None, **s.env_options}
-        for s in (trained, settings)
-    )
-    changes = [f"{name}={value}" for name, value in now.items() if before.get(name) != value]
-    then, take = config.fingerprint("env"), partial(env_fingerprint, settings, part, made)
-    found = take()
-    if not has_name(part, trained.env, then, found):
-        changes.append((found.program or found.source or "")[:6])
-    elif str(made.version) != str(config.env_version):
-        changes.append(f"version={made.version}")
-    elif has_changed(then, found, take):
-        warn(f"{part.label} has changed since this run was trained")
-        changes.append(digest(found)[:6])
-    return Stage(agent, config, settings, made, changes)
+    return recording.steps_of(play, jobs, (*recording.RECORDED, *more))
 
 
 def _splits(

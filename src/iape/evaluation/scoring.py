@@ -19,6 +19,10 @@ from iape.storage.config import Config
 from iape.storage.results import EPISODES, HEADS, POLICIES, Rows
 
 CPU_WIDTH, ACCELERATOR_WIDTH = 32, 512
+LOOK_WORDS = {
+    "new_looks": "training layouts in new looks",
+    "new_layouts": "new layouts in training looks",
+}
 Splits = Mapping[str, np.ndarray]  # The levels to play.
 
 
@@ -91,7 +95,8 @@ def score(
     if "train" in splits and "test" in splits:
         summary["gap"] = summary["train"]["mean_return"] - summary["test"]["mean_return"]
     judged = splits.get("test", splits.get("chosen"))
-    blind = None if judged is None else blind_return_of(settings.env, settings.mode, judged)
+    game = settings.env, settings.mode, settings.env_options
+    blind = None if judged is None else blind_return_of(*game, judged)
     summary |= {} if blind is None else {"blind_return": blind}
     _mark_new_layouts(tables[EPISODES], evaluator.env, settings, splits)
     if settings.evaluate_heads and settings.heads > 1:
@@ -119,6 +124,11 @@ def notes_on_levels(config: Config, trained: Settings, splits: Splits, played: A
             notes.append(
                 f"{count} of the {split} levels were open to training, so they are not held out"
             )
+    if trained.env_options.get("layouts") and "test" in splits:
+        notes.append(
+            "every level is one of the file's layouts, so the test levels are new only where "
+            "`new_layout` says so: to test on others, evaluate with another --env.layouts"
+        )
     if VALIDATION_START in splits.get("test", ()):
         notes.append(
             f"levels from {VALIDATION_START} are meant for validation: make choices with "
@@ -144,6 +154,11 @@ def describe(summary: dict[str, Any]) -> str:
             f"{'blind':<{width}} return {blind:7.2f}  "
             f"(the best known policy that sees nothing, on the {levels} levels)"
         )
+    lines += [
+        f"{LOOK_WORDS[row['split']]}: return {row['mean_return']:.2f}, "
+        f"a gap of {summary['train']['mean_return'] - row['mean_return']:.2f}"
+        for row in summary.get("looks", [])
+    ]
     lines += [
         f"probe of the {row['split']} level: {row['beliefs']:.1%} from the belief, "
         f"{row['features']:.1%} from the features, {row['chance']:.1%} by chance, "

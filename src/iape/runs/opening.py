@@ -155,6 +155,9 @@ def _announce(run: RunDir, experiment: Experiment, config: Config) -> None:
         print(f"Reading {how}. Encoder: {settings.encoder}. Scaled {scale}.", flush=True)
     if "bonus_weight" in settings.request.given and experiment.plan.bonus is None:
         warn("--bonus-weight does nothing without --bonus")
+    for name, usual in (("use_monochrome_assets", False), ("center_agent", True)):
+        if settings.observation != "pixels" and settings.env_options.get(name, usual) != usual:
+            warn(f"--env.{name} changes only the picture, and this agent sees tiles")
     splits = scoring.own_splits(settings)
     for note in scoring.notes_on_levels(config, settings, splits, played=None):
         warn(note)

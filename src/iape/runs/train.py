@@ -113,7 +113,7 @@ def _write_up(
     if scores or not (path / CURVE).exists():
         with writing(path / CURVE):
             levels = settings.test_range.numbers()[: settings.curve_levels]
-            blind = blind_return_of(settings.env, settings.mode, levels)
+            blind = blind_return_of(settings.env, settings.mode, settings.env_options, levels)
             summary = scores.summary if scores else run.summary()
             draw_run_curve(run.rows(), path / CURVE, blind, summary, settings.curve_levels)
     if scores:

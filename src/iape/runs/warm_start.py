@@ -17,8 +17,7 @@ from iape.runs.build import Experiment
 from iape.runs.sameness import is_same_part
 from iape.storage import checkpoints
 from iape.storage.config import Config
-from iape.storage.files import local_path
-from iape.storage.run_dir import RunDir
+from iape.storage.experts import find_run
 from iape.training.rewards import REWARD_SCALING
 
 
@@ -35,7 +34,7 @@ def load(experiment: Experiment) -> WarmStart | None:
     settings = experiment.settings
     if settings.init_from is None:
         return None
-    run = RunDir(local_path("--init-from", settings.init_from))
+    run = find_run("--init-from", settings.init_from)
     config = run.config()
     source, checkpoint = config.settings, run.checkpoint(config.settings.total_steps)
     found = flatten_dict(checkpoint.variables())
@@ -90,7 +89,7 @@ def load(experiment: Experiment) -> WarmStart | None:
     # One environment may be named in many ways, so it is recorded under this run's name for it.
     same_env = "env" in experiment.parts and is_same_part(config, experiment, "env")
     record = {
-        "folder": str(run.path.resolve()),
+        "folder": run.location,
         "step": checkpoint.step,
         "sha256": checkpoints.digest_of(checkpoint.variables()),
         # The same for runs that differ only in their seed, so that the report can pool them.

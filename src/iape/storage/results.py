@@ -14,7 +14,8 @@ from iape.errors import InputError
 from iape.storage.files import read_csv, read_json, write_csv, write_json, writing
 
 SUMMARY, EPISODES, POLICIES, HEADS = "summary.json", "episodes.csv", "policies.csv", "heads.csv"
-PROBE = "probe.csv"
+PROBE, LOOKS = "probe.csv", "looks.csv"
+LOOK_SPLITS = ("new_looks", "new_layouts")
 EPISODE_COLUMNS = ("split", "level", "return", "length")
 POLICY_TOLERANCE = 1e-3
 Rows = list[dict[str, Any]]
@@ -39,6 +40,7 @@ class Results(NamedTuple):
     policies: Mapping[str, Mapping[int, np.ndarray]]
     heads: Mapping[str, Mapping[int, Played]]
     probe: Mapping[str, float]  # Under names such as `train_beliefs`.
+    looks: Mapping[str, float]  # The mean return in each of LOOK_SPLITS.
 
 
 def finished_steps(folder: Path) -> int | None:
@@ -54,9 +56,11 @@ def write(
 ) -> None:
     """Older results stay until all the new files are on the disk.
 
-    `keeps_others` says that any heads.csv or probe.csv there is of the same agent and levels.
+    `keeps_others` says that any other tables there are of the same agent and levels.
     """
-    stale = [] if keeps_others and finished_steps(folder) == summary["steps"] else [HEADS, PROBE]
+    stale = (
+        [] if keeps_others and finished_steps(folder) == summary["steps"] else [HEADS, PROBE, LOOKS]
+    )
     for name, rows in tables.items():
         write_csv(folder / f".{name}.new", rows)
     write_json(folder / f".{SUMMARY}.new", summary)
@@ -90,7 +94,9 @@ def read(folder: Path, ranges: Mapping[str, Levels], num_actions: int, heads: in
             }
     rows = read_csv(folder / PROBE, ("split", *PROBED)) if (folder / PROBE).exists() else []
     probe = {f"{r['split']}_{name}": _column(PROBE, [r], name)[0] for r in rows for name in PROBED}
-    return Results(summary, played, policies, alone, probe)
+    rows = read_csv(folder / LOOKS, ("split", "mean_return")) if (folder / LOOKS).exists() else []
+    looks = {row["split"]: _column(LOOKS, [row], "mean_return")[0] for row in rows}
+    return Results(summary, played, policies, alone, probe, looks)
 
 
 def _played(name: str, rows: Rows, split: str, levels: Levels) -> Played:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from iape.config.settings import Settings
 from iape.errors import InputError, warn
@@ -22,6 +22,7 @@ SHAPING_THE_RESULTS += ("validation_levels", "validation_start")  # type: ignore
 @dataclass(frozen=True, order=True)
 class RunDir:
     path: Path
+    holds_own_results: ClassVar[bool] = True
 
     def __str__(self) -> str:
         return str(self.path)
@@ -38,6 +39,11 @@ class RunDir:
                 is_folder = inner.is_dir() or (inner.is_symlink() and not inner.exists())
                 if is_folder and inner.name != "checkpoints":
                     yield from RunDir.under(inner, (*above, folder.resolve()))
+
+    @property
+    def location(self) -> str:
+        """What names it from any working directory."""
+        return str(self.path.resolve())
 
     @property
     def has_config(self) -> bool:
