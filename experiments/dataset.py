@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jax
 import tyro
@@ -92,12 +93,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
             run, keeps = find_run("the agent", flags.agent), recording.RECORDED
             agent, config, _ = open_run(run, flags.encoder, flags.memory, flags.loss)
             stage, name = stage_for(agent, config, *where), str(run)
-        settings, share = stage.settings, 1 if is_random else share
+        settings = stage.settings
         has_frames = flags.pixels and isinstance(stage.env, Game)
         keeps = recording.with_last(
             keeps + ("pixels",) * (has_frames and settings.observation != "pixels")
         )
-        how = {"seed": seed, "random_share": float(share), "greedy": flags.greedy}
+        how: dict[str, Any] = {"seed": seed, "greedy": flags.greedy}
+        how["random_share"] = 1.0 if is_random else float(share)
         about = {
             "agent": name,
             "weights": None if is_random else digest_of(stage.agent.variables),

@@ -1,4 +1,4 @@
-"""Draws games.png: python docs/figures/games.py"""
+"""Draws games.jpg: python docs/figures/games.py"""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ SCENES = {"coinrun": ("hard", 4, 14), "maze": ("easy", 7, 0), "heist": ("hard", 
 SCENES |= {"miner": ("easy", 3, 0), "bigfish": ("easy", 2, 70), "starpilot": ("easy", 3, 70)}
 SCENES |= {"plunder": ("easy", 1, 120), "bossfight": ("easy", 4, 22), "fruitbot": ("easy", 2, 12)}
 SCENES |= {"leaper": ("easy", 7, 0), "chaser": ("easy", 1, 53), "caveflyer": ("easy", 6, 3)}
-SCALE, MARGIN, COLUMNS = 2, 1, 8
+SIDE, MARGIN, COLUMNS = 256, 2, 8
 
 pictures = []
 for name in GAMES:
@@ -23,9 +23,7 @@ for name in GAMES:
     state, step = jax.jit(env.reset)(level), jax.jit(env.step)
     for action in np.random.default_rng(0).choice(15, steps, p=env.blind_policy):
         state = step(state, action)[0]
-    draw = jax.jit(lambda tables, state, env=env: env.with_tables(tables).observe(state))
     margins = ((MARGIN, MARGIN), (MARGIN, MARGIN), (0, 0))
-    pictures.append(np.pad(draw(env.tables(), state), margins, constant_values=255))
+    pictures.append(np.pad(env.render(state, SIDE), margins, constant_values=255))
 rows = [np.hstack(pictures[start : start + COLUMNS]) for start in range(0, len(GAMES), COLUMNS)]
-picture = np.vstack(rows).repeat(SCALE, 0).repeat(SCALE, 1)
-Image.fromarray(picture).save(Path(__file__).with_suffix(".png"), optimize=True)
+Image.fromarray(np.vstack(rows)).save(Path(__file__).with_suffix(".jpg"), quality=90, subsampling=0)

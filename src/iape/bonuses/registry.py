@@ -48,7 +48,7 @@ def probe_bonus(bonus: BoundBonus, options: Options) -> Probe:
     def use(key: Any, seen: Any, features: Any) -> Any:
         variables, first = bonus.with_first_variables({"params": {}}, key), jnp.ones(2, bool)
         carry = bonus.started(variables, bonus.blank_carry(2), first, seen[0], features[0], key)
-        paid = []
+        paid: list[Any] = []
         for time in (1, 2, 1):
             variables, (carry, own) = bonus.pay(
                 variables, carry, first, seen[time], features[time], key

@@ -88,7 +88,7 @@ def refuse_unused(given: Values) -> None:
 def _options_that_are_settings(given: Values) -> tuple[Values, Values]:
     """Those, such as `--env.mode`, as settings; and the options that are left."""
     named = defaults() | given
-    entry, moved, left = ENV.built_in(named["env"]), {}, {}
+    entry, moved, left = ENV.built_in(named["env"]), Values(), Values()
     of_losses = {field.name: field.name for field in dataclasses.fields(LossSettings)}
     for kind, names in (
         ("env_options", entry.setting_names if entry else {}),

@@ -114,7 +114,8 @@ class LevelReplay:
 
 def probe_sampler(label: str, sampler: Any, options: Options) -> Probe:
     """It also checks the sampler."""
-    levels, steps = 6, np.arange(12, dtype=np.int32).reshape(6, 2)
+    levels = 6
+    steps: Any = np.arange(12, dtype=np.int32).reshape(6, 2)
     visits = Visits(steps // 2, steps % 3 == 0, steps % 3 == 1, np.sin(steps, dtype=np.float32))
 
     def use(visits: Visits) -> Any:

@@ -52,8 +52,8 @@ def write_minari(folder: Path, name: str) -> None:
             skipped = max(0, skipped - len(episodes))
 
 
-def _create(minari: Any, name: str, about: dict[str, Any], seen: np.ndarray) -> Any:
-    bounds = (0, 255) if seen.dtype == np.uint8 else (-np.inf, np.inf)
+def _create(minari: Any, name: str, about: dict[str, Any], seen: Any) -> Any:
+    low, high = (0, 255) if seen.dtype == np.uint8 else (-np.inf, np.inf)
     spec = None
     if about["env"] in GAMES and seen.ndim == 3:
         options = {k: v for k, v in about["env_options"].items() if k != "window"}
@@ -65,7 +65,7 @@ def _create(minari: Any, name: str, about: dict[str, Any], seen: np.ndarray) -> 
         name,
         [],
         env=spec,
-        observation_space=gymnasium.spaces.Box(*bounds, seen.shape, seen.dtype),
+        observation_space=gymnasium.spaces.Box(low, high, seen.shape, seen.dtype),
         action_space=gymnasium.spaces.Discrete(about["num_actions"]),
         algorithm_name=about["agent"],
         jpeg_encoding=False,  # It would change the frames.

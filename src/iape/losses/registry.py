@@ -85,8 +85,10 @@ def probe_loss(label: str, loss: BoundLoss) -> Probe:
     hooks, variants = loss.hooks, [loss]
     if loss.is_built_in:
         shapes = [jax.ShapeDtypeStruct(shape, "float32") for shape in PROBED_SHAPES]
-        small = {"shapes": (Outputs(*shapes[:2]), shapes[2])}  # type: ignore[arg-type]
-        variants = [dataclasses.replace(loss, settings=own, **small) for own in PROBED_SETTINGS]
+        small = Outputs(*shapes[:2]), shapes[2]  # type: ignore[arg-type]
+        variants = [
+            dataclasses.replace(loss, settings=own, shapes=small) for own in PROBED_SETTINGS
+        ]
 
     def use(loss: BoundLoss, key: Any, outputs: Outputs, steps: Trajectory, seen: Any) -> Any:
         variables = loss.with_first_variables({"params": {}}, key)

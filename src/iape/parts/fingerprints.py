@@ -21,6 +21,7 @@ from iape.parts.source import blamed
 
 KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 LEARNER_VERSION = 3  # It rises when the same settings give other updates.
+QUICK_TO_COMPILE: Any = {"xla_backend_optimization_level": 0}
 TOLERANCE, LOW_PRECISION_TOLERANCE, NOISE = 1e-3, 0.1, 1e-5  # Processors round differently.
 
 
@@ -61,7 +62,7 @@ def take(label: str, probe: Probe, is_users: bool, source: str | None = None) ->
     """Running the probe is also the last check of a user's part. `label` names it in an error."""
     with blamed(label), jax.default_matmul_precision("highest"):
         lowered = jax.jit(probe.function).lower(*probe.arguments)
-        results = lowered.compile({"xla_backend_optimization_level": 0})(*probe.arguments)
+        results = lowered.compile(QUICK_TO_COMPILE)(*probe.arguments)
         numbers = [_summary(np.asarray(leaf, float)) for leaf in jax.tree.leaves(results)]
     text = lowered.as_text() if is_users else ""
     shapes = [(np.shape(leaf), str(leaf.dtype)) for leaf in jax.tree.leaves(probe.arguments)]
@@ -99,7 +100,7 @@ def made_up(shapes: Any, seed: int = 0) -> Any:
 
     def array(like: Any) -> np.ndarray:
         count = min(math.prod(like.shape), 10_007)  # A prime, so that no two rows are the same.
-        values = random.normal(size=count)
+        values: Any = random.normal(size=count)
         if not jax.dtypes.issubdtype(like.dtype, np.floating):
             values = random.randint(256 if like.dtype == np.uint8 else 2, size=count)
         return np.resize(values.astype(like.dtype), like.shape)

@@ -63,7 +63,7 @@ class Engine:
         self._order = np.argsort(np.concatenate([*self._members.values()]))
         self._upcoming = np.array([game.slot.upcoming for game in games], np.int32)
         self._slots = [
-            jax.tree.map(lambda *rows: np.stack(rows), *(games[n].slot for n in members))
+            jax.tree.map(lambda *rows: np.stack(rows), *(games[n].slot for n in members.tolist()))
             for members in self._members.values()
         ]
         self._call(np.full(len(games), WAIT, np.int32), is_step=False)

@@ -122,7 +122,7 @@ class ProcgenEnv:
         self.num_envs, self.unwrapped = self.env.num, self
         picture = gymnasium.spaces.Box(0, 255, PIXEL_SPEC.shape, np.uint8)
         self.observation_space = gymnasium.spaces.Dict(rgb=picture)
-        self.action_space = gymnasium.spaces.Discrete(NUM_ACTIONS)
+        self.action_space: Any = gymnasium.spaces.Discrete(NUM_ACTIONS)
 
     def reset(self) -> Observation:
         """The present pictures. As in Procgen, it never resets."""

@@ -46,5 +46,5 @@ def from_bytes(data: bytes, name: str, images: Any) -> Saved:
         structure, [p.view(like.dtype).reshape(like.shape) for p, like in parts]
     )
     generator = np.random.RandomState()
-    generator.set_state(("MT19937", header["words"], header["place"]))
+    generator.set_state(("MT19937", header["words"], header["place"], 0, 0.0))
     return Saved(options, generator, slot)

@@ -1,6 +1,7 @@
 """CoinRun's layout as text. Walls go on above it, and to its right."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from iape.errors import InputError
 from iape.games.coinrun import layouts, world
 from iape.games.coinrun.layouts import CoinRunLayout
 from iape.games.coinrun.world import MAX_SECTION_ENEMIES, MAX_SECTIONS, SIZE
+from iape.games.engine import grid
 from iape.games.engine.sheet import FLOOR, PLAYER, WALL, Sheet, write_sheet
 from iape.parts.typed import read_count
 
@@ -20,14 +22,14 @@ Thing = tuple[str, int, int]  # A mark, an x and a y.
 
 
 def write(layout: CoinRunLayout) -> str:
-    columns, rows = layouts.columns_of(layout, np), np.arange(SIZE)[:, None]
+    columns, (_, rows) = layouts.columns_of(layout, np), grid.every_tile(SIZE)
     kinds = (
         world.is_wall(columns, rows),
         world.is_lava(columns, rows),
         world.is_crate(columns, rows),
     )
     tiles = np.select([*kinds], [WALL, LAVA, CRATE], FLOOR)
-    things: list[Thing] = [(PLAYER, *layout.player), (COIN, *layout.coin)]
+    things: list[Any] = [(PLAYER, *layout.player), (COIN, *layout.coin)]
     things += [(SAW, x, y) for x, y in enumerate(layout.saw) if y]
     things += [
         (FENCE, x, y)

@@ -113,7 +113,8 @@ class Game(Environment):
         self.window: Any = own.get("window")
         self._actions = action_set(name, actions, self.distinct_actions)
         self.num_actions, self.num_places = len(self._actions), math.prod(self.mode.size)
-        self._images, self._tables = images, None
+        self._images = images
+        self._tables: Any = None
         self._painter: Any = None
         self._use(own)
         widest = 2 * self.mode.side - 1

@@ -100,7 +100,7 @@ def joined(groups: list[Placed]) -> Placed:
         )
 
     required = jax.tree.map(lambda *values: jnp.concatenate(values), *(g[:5] for g in groups))
-    return Placed(
+    return Placed(  # type: ignore[call-arg]
         *required,
         column([group.angle for group in groups], 0.0),
         column([group.mirrored for group in groups], False),

@@ -125,7 +125,7 @@ def _quads(scene: Scene, atlas: Atlas) -> Iterator[Quad]:
             case Background():
                 image = atlas.place("background", scene.look.background)
                 spans = brush.background_spans(scene, layer, image[2] / image[1])
-                quad = Quad(True, *image, *spans[0], *spans[1])
+                quad = Quad(True, *image, *spans[0], *spans[1])  # type: ignore[call-arg]
                 yield quad._replace(across=layer.pieces[0] or 1, down=layer.pieces[1] or 1)
             case Grid():
                 image = (0, 0, 0)
@@ -133,7 +133,7 @@ def _quads(scene: Scene, atlas: Atlas) -> Iterator[Quad]:
                     flags = brush.flags_of(scene, tiling.tiles, xs, ys).T
                     own = zip(atlas.place(tiling.role, tiling.theme), image, strict=True)
                     image = tuple(jnp.where(flags, new, old) for new, old in own)
-                yield Quad(image[0] > 0, *image, *across, *down)
+                yield Quad(image[0] > 0, *image, *across, *down)  # type: ignore[call-arg]
             case Dots():
                 dots = Shape(
                     brush.dot_spans(across, layer), brush.dot_spans(down, layer), layer.colour

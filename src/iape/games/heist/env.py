@@ -90,15 +90,25 @@ class Heist(LayoutGame):
     def layers(self, state: State, view: View) -> Sequence[Layer]:
         level, colours = state.level, np.arange(levels.COLOURS)
         keys = bodies.make(
-            *level.keys.T, dynamics.KEY_HALVES, dynamics.keys_lying(state), theme=colours
+            level.keys[:, 0],
+            level.keys[:, 1],
+            dynamics.KEY_HALVES,
+            dynamics.keys_lying(state),
+            theme=colours,
         )
-        doors = bodies.make(*level.doors.T, dynamics.DOOR_HALF, state.standing, theme=colours)
+        doors = bodies.make(
+            level.doors[:, 0], level.doors[:, 1], dynamics.DOOR_HALF, state.standing, theme=colours
+        )
         angle = bodies.facing(*grid.push_of(state.facing))
         thief = bodies.make(*state.player[:2], dynamics.PLAYER_HALF, angle=angle)
         groups = [
             Sprites(keys, "key", dynamics.KEY_HALVES),
             Sprites(doors, "door", dynamics.DOOR_HALF),
-            Sprites(bodies.make(*level.gem, dynamics.GEM_HALVES), "gem", dynamics.GEM_HALVES),
+            Sprites(
+                bodies.make(level.gem[0], level.gem[1], dynamics.GEM_HALVES),
+                "gem",
+                dynamics.GEM_HALVES,
+            ),
             Sprites(thief, "player", dynamics.PLAYER_HALF * TURNED),
         ]
         place = pixels.HELD_RIGHT - pixels.HELD_SIZE[0] * colours, SCREEN.tiles - pixels.HELD_DOWN

@@ -37,13 +37,13 @@ class Compass(NamedTuple):
 
     def _shapes(self, dx: Array, dy: Array, side: int) -> list[Shape]:
         (x, y), width, angle = self.centre, self.bar.size, -jnp.arctan2(dy, dx)
-        x, y = x + self.needle / 2 * jnp.cos(angle), y + self.needle / 2 * jnp.sin(angle)
+        across, down = self.needle / 2 * jnp.cos(angle), self.needle / 2 * jnp.sin(angle)
         top, thick = self.centre[1] - width / 2, max(0.3, width / 20)
         return [
             Shape(self.bar, Span(top, width), DIAL_COLOUR, is_round=True),
             Shape(
-                Span(x - self.needle / 2, self.needle),
-                Span(y - thick / 2, thick),
+                Span(x + across - self.needle / 2, self.needle),
+                Span(y + down - thick / 2, thick),
                 NEEDLE_COLOUR,
                 angle,
             ),

@@ -91,7 +91,9 @@ class Miner(LayoutGame):
             Tiling(lambda xs, ys, plane=plane: self._planes(state, xs, ys)[plane], role)  # type: ignore[misc]
             for plane, role in enumerate([*self.sprites][: len(TILE_SPRITES)])
         ]
-        door = Sprites(bodies.make(*(state.level.exit + 0.5), 0.5), "exit", 0.5)
+        door = Sprites(
+            bodies.make(state.level.exit[0] + 0.5, state.level.exit[1] + 0.5, 0.5), "exit", 0.5
+        )
         robot = bodies.make(state.x + 0.5, state.y + 0.5, 0.5, mirrored=state.mirrored)
         return (
             Background(),
