@@ -72,10 +72,9 @@ def test_a_scaled_observation_is_never_cast_and_has_a_gradient(run):
 def test_a_film_keeps_the_colours_of_small_sprites(run, tmp_path):
     film = Image.open(iape.save_gif(run, 7, tmp_path / "film.gif", pixels=True)).convert("RGB")
     env = iape.envs.make("maze", observation="pixels")
-    true = np.asarray(jax.jit(lambda: env.observe(env.reset(7)))(), int)
-    assert np.abs(np.asarray(film, int)[::4, ::4] - true).max() <= 24
+    assert np.abs(np.asarray(film, int) - env.render(env.reset(7))).max() <= 24
     with pytest.raises(iape.InputError, match=r"must end in \.gif"):
-        iape.save_gif(run, 7, tmp_path / "film.mp4")
+        iape.save_gif(run, 7, tmp_path / "film.avi")
 
 
 def test_a_users_pictures_can_be_shown_and_tiles_are_not_passed_off_as_pixels():

@@ -41,7 +41,7 @@ def test_a_batch_restarts_by_itself_within_its_levels_and_totals_each_episode():
 
 
 def test_a_batch_refuses_what_it_cannot_play():
-    for levels in (range(0), range(0, 9, 2), [1, 5], 200, range(-1, 4), range(2**31)):
+    for levels in (range(0), [], [1.5], [-1, 5], 200, range(-1, 4), range(2**31)):
         with pytest.raises(iape.InputError, match="level"):
             iape.envs.batch(Countdown(), 2, levels)
     with pytest.raises(iape.InputError, match="on the device"):

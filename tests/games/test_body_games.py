@@ -171,7 +171,7 @@ def test_fresh_levels_side_by_side_with_envpool(procgen, name, mode):
     assert np.mean(errors) <= pixel_tolerance()
 
 
-@pytest.mark.parametrize("name", ["climber", "ninja", "jumper"])
+@pytest.mark.parametrize("name", ["climber", "ninja", "jumper", "fruitbot"])
 @pytest.mark.full
 def test_the_velocity_is_painted_as_in_envpool(procgen, name):
     ours, theirs = (

@@ -242,7 +242,7 @@ def test_gymnasiums_checker_passes_and_the_level_is_an_option():
     assert info["level"] == 12
     assert (env.reset(seed=5, options={"level": 12})[0] == first).all()
     assert (env.reset(options={"level": 13})[0] != first).any()
-    assert env.render().shape == (260, 260, 3)
+    assert env.render().shape == (512, 512, 3)
     assert [env.step(4)[2:4] for _ in range(1000)] == [(False, False)] * 999 + [(True, False)]
 
 

@@ -1,6 +1,7 @@
 """The parts that the games of bodies share, and what every such game gets from them."""
 
 import dataclasses
+from functools import partial
 
 import gymnasium
 import jax
@@ -15,7 +16,7 @@ import iape
 from iape.envs.registry import facts_of
 from iape.evaluation.scoring import describe
 from iape.games import GAMES, bigfish, blind
-from iape.games.engine import bodies, sprites
+from iape.games.engine import bodies, sprites, stamps
 from iape.games.engine.camera import View
 from iape.games.engine.dice import Dice
 from iape.games.engine.images import Atlas
@@ -67,15 +68,17 @@ def test_bodies_are_drawn_by_serial_and_a_deep_pile_keeps_its_bottom_and_its_top
         texels = np.append(
             0, np.uint32(alphas) << 24 | np.uint32(alphas) // np.uint32([1, 2, 4, 8])
         )
-        atlas = Atlas({"dot": np.int32([(start, 1, 1) for start in range(1, 5)])}, set())
+        atlas = Atlas({"dot": np.int32([(start, 1, 1) for start in range(1, 5)])}, set(), None)
         themes = np.array([2, 0, 3, 1])
         group = sprites.Sprites(bodies.make(10, 10, 1, theme=themes, serial=themes), "dot", 1)
         canvas = jnp.zeros((64, 64), jnp.uint32)
-        draw = jax.jit(lambda t: sprites.draw(canvas, [group], VIEW, atlas, t, depth))
+        way = partial(sprites.draw, depth=depth) if depth else stamps.draw
+        draw = jax.jit(lambda t: way(canvas, [group], VIEW, atlas, t))
         return draw(texels.astype(np.uint32))[32, 32] & 255
 
     assert red_at_the_middle([255, 255, 255, 0], depth=4) == 255 // 4
     assert red_at_the_middle([255, 255, 255, 0], depth=2) == 255
+    assert red_at_the_middle([255, 255, 255, 0], depth=None) == 255 // 4
 
 
 def test_a_plane_is_full_on_a_body_and_fades_towards_the_next_offset():
@@ -188,5 +191,5 @@ def test_an_agent_from_our_pixels_is_filmed_and_plays_the_real_game_alike(procge
     )
     theirs = iape.evaluate(tmp_path / "run", env="procgen:plunder")
     assert theirs["test"]["mean_length"] == pytest.approx(ours["test"]["mean_length"], rel=0.3)
-    with Image.open(iape.save_gif(tmp_path / "run", 3)) as film:
+    with Image.open(iape.save_gif(tmp_path / "run", 3, size=64)) as film:
         assert film.n_frames > 100

@@ -195,7 +195,7 @@ def test_gymnasiums_checker_passes(name):
     env = gymnasium.make(f"iape/{name.capitalize()}-v0", render_mode="rgb_array", window=5)
     check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
     env.reset(options={"level": 12})
-    assert env.render().shape == (100, 100, 3)
+    assert env.render().shape == (512, 512, 3)
 
 
 @pytest.mark.parametrize(
@@ -211,7 +211,6 @@ def test_gymnasiums_checker_passes(name):
         ("bigfish", {"mode": "memory"}, "the choices are easy, hard"),
         ("leaper", {"observation": "centred"}, "the choices are tiles, pixels"),
         ("ninja", {"window": 5}, "window"),
-        ("plunder", {"observation": "pixels", "paint_vel_info": True}, "no --paint-vel-info"),
         ("all", {}, "the command `study` takes it"),
         ("maze", {"windwo": 5}, "did you mean window"),
     ],

@@ -109,7 +109,9 @@ def test_a_pixel_agent_plays_alike_on_procgen_and_can_be_filmed(procgen, tmp_pat
     )
     assert real == ours
     assert len(real) == 22
-    evaluate.main([str(tmp_path), "--level", "3", "--gif", str(tmp_path / "film.gif")])
+    evaluate.main(
+        [str(tmp_path), "--level", "3", "--gif", str(tmp_path / "film.gif"), "--size=256"]
+    )
     film = Image.open(tmp_path / "film.gif")
     assert (film.size, film.n_frames > 10) == ((256, 256), True)
 

@@ -21,6 +21,7 @@ from iape.networks.network import NORMS
 from iape.networks.registry import ENCODER
 from iape.parts.declare import MAX_STEPS, SHARE, Declaration, read_field, setting
 from iape.parts.fingerprints import LEARNER_VERSION
+from iape.parts.options import spelled
 
 KINDS = {kind.name: kind for kind in (ENV, ENCODER, MEMORY, LOSS, BONUS, SAMPLER)}
 MAX_WIDTH = 10**6
@@ -274,11 +275,8 @@ def read_value(name: str, given: Any) -> Any:
 
 def read_setting(typed_name: str, given: Any) -> tuple[str, Any]:
     """A setting's proper name and value."""
-    name = (
-        typed_name
-        if typed_name in FIELDS
-        else choose("the setting", typed_name, FIELDS, list_all=False)
-    )
+    name = "mode" if spelled(typed_name) == "distribution_mode" else typed_name
+    name = name if name in FIELDS else choose("the setting", name, FIELDS, list_all=False)
     return name, read_value(name, given)
 
 

@@ -45,6 +45,7 @@ def make_game(game: str, render_mode: str | None, options: dict[str, Any]) -> tu
     if render_mode not in (None, "rgb_array"):
         raise InputError(f"render_mode {render_mode!r} is unknown: the choice is rgb_array")
     env = make(game, **options)
+    env = env.keeping_all() if render_mode else env
     observations = gymnasium.spaces.Box(0, 255, env.spec.shape, np.uint8)
     return env, gymnasium.spaces.Discrete(env.num_actions), observations
 
@@ -106,7 +107,7 @@ class GameGymEnv(gymnasium.Env):
         return kept | {"_player": jax.device_get(self._player.episode)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__init__(state["_game"], **state["_options"])  # type: ignore[misc]
+        self.__init__(state["_game"], state["render_mode"], **state["_options"])  # type: ignore[misc]
         self._player.episode = state.pop("_player")
         vars(self).update(state)
 

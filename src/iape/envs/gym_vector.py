@@ -145,7 +145,7 @@ class GameVectorEnv(VectorEnv):
         return kept | {"_states": jax.device_get(self._states)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__init__(state["num_envs"], state["_game"], **state["_options"])  # type: ignore[misc]
+        self.__init__(state["num_envs"], state["_game"], state["render_mode"], **state["_options"])  # type: ignore[misc]
         vars(self).update(state)
 
     def _begin(self, slot: Any, asked: Any) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -16,7 +17,7 @@ from iape.agents.agent import Agent, open_run
 from iape.environment import check_level
 from iape.envs.player import DevicePlayer, player_of
 from iape.errors import InputError, RunError
-from iape.evaluation.stage import stage_for
+from iape.evaluation.stage import stage_for, taking_distribution_mode
 from iape.games.engine.game import MAX_PICTURE, Game
 from iape.jax_settings import usual_jax
 from iape.parts.typed import read_count
@@ -27,6 +28,7 @@ FRAMES_A_SECOND, GIF_FRAME_MILLISECONDS = 15, 70
 
 
 @usual_jax()
+@taking_distribution_mode
 def save_gif(
     run: str | Path,
     level: int,
@@ -113,6 +115,7 @@ def _write_mp4(path: Path, frames: Iterator[np.ndarray]) -> None:
         import imageio_ffmpeg
     except ImportError as error:
         raise InputError("an MP4 needs an encoder: `pip install imageio-ffmpeg`") from error
+    os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")  # Or it forks, and JAX warns.
     first = next(frames)
     with replacing_path(path) as partial:
         options = {"fps": FRAMES_A_SECOND, "macro_block_size": 2, "output_params": ["-f", "mp4"]}

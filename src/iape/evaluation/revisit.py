@@ -19,7 +19,7 @@ from iape.errors import InputError
 from iape.evaluation import looks as new_looks
 from iape.evaluation import recording, scoring
 from iape.evaluation.episodes import jobs_for
-from iape.evaluation.stage import stage_for
+from iape.evaluation.stage import stage_for, taking_distribution_mode
 from iape.hardware import machine
 from iape.hardware.limits import check_evaluation
 from iape.hardware.sharding import Layout
@@ -36,6 +36,7 @@ MAX_NAME = 100
 
 
 @usual_jax()
+@taking_distribution_mode
 def evaluate(
     run: str | Path,
     *,
@@ -127,6 +128,7 @@ def evaluate(
 
 
 @usual_jax()
+@taking_distribution_mode
 def record(
     run: str | Path,
     levels: Iterable[int | str] | None = None,

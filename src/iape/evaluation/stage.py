@@ -1,10 +1,11 @@
 """An agent in an environment, which need not be the one that it was trained on."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import numpy as np
@@ -27,6 +28,8 @@ from iape.observations import with_picture
 from iape.parts.fingerprints import digest
 from iape.parts.options import spelled
 from iape.storage.config import Config
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Stage(NamedTuple):
@@ -145,3 +148,13 @@ def random_stage(
     return Stage(
         Agent(settings, 0, network, ensemble.consensus, variables), config, settings, made, []
     )
+
+
+def taking_distribution_mode(function: Function) -> Function:
+    """Lets a function that has the keyword `mode` take Procgen's name for it too."""
+
+    @functools.wraps(function)
+    def renamed(*arguments: Any, **keywords: Any) -> Any:
+        return function(*arguments, **in_our_words(keywords))
+
+    return cast(Function, renamed)

@@ -1,5 +1,6 @@
 """How a folder of any older format becomes one of today's. Nothing else knows of old formats."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ BEFORE_FORMAT_4: Saved = {
 WINDOWS = {"coinrun": 13, "maze": 5, "heist": 5, "miner": 9}
 GAME_OPTIONS = {"actions": "all", "use_backgrounds": True, "restrict_themes": False}
 GAME_OPTIONS |= {"use_monochrome_assets": False, "center_agent": True}
+SCHEDULE = re.compile(r"^(progress\.learner\.(?:optimizer|apart).*)\.1\.count$")
 # By learner, the settings that followed no other.
 UNFOLLOWED_BY = {1: ["loss", "muon_rate", "shared_layer", "vtrace_clip"], 2: ["vtrace_clip"]}
 
@@ -104,6 +106,8 @@ def _guessed_request(saved: Saved, preset: Saved) -> Saved:
 
 def migrated_arrays(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A checkpoint of any format, with the arrays that today's have."""
+    # Before format 4, the schedule was the second link of the optimiser's chain.
+    arrays = {SCHEDULE.sub(r"\1.3.count", name): array for name, array in arrays.items()}
     added: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         # Formats 1 and 2 kept no range. With the widest, no entry counts as constant.

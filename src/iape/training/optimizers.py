@@ -24,22 +24,17 @@ def make_optimizer(plan: Plan, rates: Rates, passes: int) -> optax.GradientTrans
     is_slowed = settings.slow_heads and plan.network.heads > 1 and plan.network.own_scale is None
 
     def at_rate(directions: Any, rate: float) -> optax.GradientTransformation:
-        # Not more links in the chain, whose states would move the arrays in a checkpoint.
-        def adjusted(gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-            steps, state = directions.update(gradients, state, params)
-            if decays(plan) and rates.l2 is not None:
-                decay = jnp.minimum(DECAY_PER_L2 * rates.l2, 1 / rate)  # Never past 0.
-                steps = optax.tree.add_scale(steps, decay, params)
-            if is_slowed and "policy" in steps:  # Each has a share of the data, so more noise.
-                steps["policy"] = optax.tree.scale(plan.network.heads**-0.5, steps["policy"])
-            return steps, state
-
+        decay = optax.identity()
+        if decays(plan) and rates.l2 is not None:  # Never past 0.
+            decay = optax.add_decayed_weights(jnp.minimum(DECAY_PER_L2 * rates.l2, 1 / rate))
+        # Each head has a share of the data, so its steps are noisier.
+        slowed = optax.masked(optax.scale(plan.network.heads**-0.5), _is_policy)
         falling = optax.linear_schedule(rate, 0.0, updates)
         return optax.chain(
-            optax.GradientTransformation(directions.init, adjusted),
-            optax.scale_by_learning_rate(
-                falling if settings.anneal else optax.constant_schedule(rate)
-            ),
+            directions,
+            decay,
+            slowed if is_slowed else optax.identity(),
+            optax.scale_by_learning_rate(falling if settings.anneal else lambda _: rate),
         )
 
     steps = at_rate(optax.scale_by_adam(eps=rates.adam_epsilon), rates.learning_rate)
@@ -59,6 +54,10 @@ def make_optimizer(plan: Plan, rates: Rates, passes: int) -> optax.GradientTrans
 
 def _label(path: Any, weights: jax.Array) -> str:
     return "muon" if path[0].key in HIDDEN and weights.ndim == 2 else "adam"
+
+
+def _is_policy(params: Any) -> Any:
+    return {name: name == "policy" for name in params}
 
 
 def _axes(tree: Any) -> Any:
