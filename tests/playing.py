@@ -41,7 +41,10 @@ class Compiled:
 
     def __init__(self, name, mode):
         self.env = env = iape.envs.make(name, mode=mode, observation="pixels")
-        self._reset, self.step = jax.jit(jax.vmap(env.reset)), jax.jit(jax.vmap(env.step))
+        # Hard mode steps as it does for users, with the fused multiply-adds that take time to find.
+        options = {"xla_backend_optimization_level": 2} if mode == "hard" else None
+        self._reset = jax.jit(jax.vmap(env.reset))
+        self.step = jax.jit(jax.vmap(env.step), compiler_options=options)
         self._observe = jax.jit(lambda own, states: jax.vmap(env.with_tables(own).observe)(states))
 
     def reset(self, levels):

@@ -26,6 +26,17 @@ def usual_jax() -> Iterator[None]:
         yield
 
 
+def jax_has_started() -> bool:
+    """Whether it has opened its devices. Its only public sign is to refuse this setting then."""
+    before = jax.config.values["jax_num_cpu_devices"]
+    try:
+        jax.config.update("jax_num_cpu_devices", before + 2)
+    except RuntimeError:
+        return True
+    jax.config.update("jax_num_cpu_devices", before)
+    return False
+
+
 def usual_key(key: Array) -> Array:
     """As Threefry's two words. Under vmap, an `rbg` key draws for all rows from the first."""
     words = (

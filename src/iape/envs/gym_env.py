@@ -6,12 +6,12 @@ from typing import Any
 import gymnasium
 import jax
 import numpy as np
-from jax._src.xla_bridge import backends_are_initialized
 
 from iape.environment import MAX_LEVEL, Levels, check_action, check_level
 from iape.envs.player import DevicePlayer
 from iape.envs.registry import make
 from iape.errors import InputError, RunError
+from iape.jax_settings import jax_has_started
 from iape.parts.typed import read_count
 
 METADATA = {"render_modes": ["rgb_array"], "render_fps": 15}
@@ -23,9 +23,7 @@ _forks: list[bool] = []  # For each fork above this process, whether JAX had sta
 _spaces: dict[str, tuple[Any, Any]] = {}  # A forked game takes them from its parent's.
 if hasattr(os, "register_at_fork"):
     # Asking JAX takes a lock, so the parent asks.
-    os.register_at_fork(
-        before=lambda: _forks.append(backends_are_initialized()), after_in_parent=_forks.pop
-    )
+    os.register_at_fork(before=lambda: _forks.append(jax_has_started()), after_in_parent=_forks.pop)
 
 
 def check_not_forked() -> None:

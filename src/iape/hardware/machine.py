@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import jax
-from jax._src.xla_bridge import backends_are_initialized
 
 from iape.config.settings import Settings
 from iape.errors import InputError, choose, warn
 from iape.hardware.sharding import Layout
+from iape.jax_settings import jax_has_started
 
 PLATFORMS = ("auto", "cpu", "gpu", "tpu")
 
@@ -22,13 +22,13 @@ def _platform(typed: str) -> str:
 
 def keep_to(platform: str) -> None:
     """For a process of our own: with `cpu`, it opens no accelerator, which another may need."""
-    if _platform(platform) == "cpu" and not backends_are_initialized():
+    if _platform(platform) == "cpu" and not jax_has_started():
         jax.config.update("jax_platforms", "cpu")
 
 
 def may_open_accelerator(platform: str) -> bool:
     """Whether asking for devices could make this process hold one that it does not hold yet."""
-    return _platform(platform) != "cpu" and not backends_are_initialized() and bool(_plugins())
+    return _platform(platform) != "cpu" and not jax_has_started() and bool(_plugins())
 
 
 def find_devices(platform: str = "auto") -> list[Any]:

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from iape.jax_settings import usual_jax
+
 
 def apart(function: Callable[[], Any]) -> Any:
     """`function()`. On a CPU, what it reads and what it returns are first written out to memory."""
@@ -55,6 +57,7 @@ def over_all_frames(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any],
     wrapped = jax.custom_batching.custom_vmap(function)
 
     @wrapped.def_vmap
+    @usual_jax()  # Under vmap of a jitted function, it runs after the game's own call has ended.
     def merged(size: int, batched: Any, shared: Any, frames: Any) -> Any:
         def join(array: jax.Array, has_batch: bool) -> jax.Array:
             array = array if has_batch else jnp.broadcast_to(array, (size, *array.shape))

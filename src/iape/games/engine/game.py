@@ -294,6 +294,7 @@ class Game(Environment):
         twin.keeps_decor = True
         return twin
 
+    @usual_jax()
     def in_pixels(self) -> "Game":
         twin = copy.copy(self)
         vars(twin).pop("_sharp", None)
