@@ -23,7 +23,7 @@ from iape.parts.typed import read_count
 from iape.storage.files import local_path, write_json
 
 Results = dict[str, dict[str, Any]]
-EXTRA_SUITES = ("presets", "unbounded", "sweep", "kernels", "check")
+EXTRA_SUITES = ("pixels", "presets", "unbounded", "sweep", "kernels", "check")
 COLUMNS = {
     "steps_per_second": ("Steps/s", ",.0f"),
     "start_seconds": ("Start s", ".1f"),
@@ -55,7 +55,7 @@ class Flags:
         "ppo",
         "quick",
     )
-    """The suites to run. There are also presets, unbounded, sweep, kernels, one for each game in
+    """The suites to run. There are also pixels, presets, unbounded, sweep, kernels, one for each game in
     all its modes, and check, which an accelerator always gets first."""
     preset: str | None = None
     """paper or quick: the same as --only with that one suite."""

@@ -17,6 +17,7 @@ from iape.envs.batching import DeviceBatch
 from iape.envs.player import DeviceAsHostBatch
 from iape.experiments.speed.commands import SweepTimer
 from iape.hardware import machine
+from iape.procgen import ProcgenEnv
 from iape.runs.build import build
 
 COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
@@ -26,7 +27,8 @@ COMMANDS = ("study", "train")
 
 class Case(NamedTuple):
     """`kind` is iape, rejax or one of PEERS, which train; env, which steps with random actions,
-    or bare, which does so with no resets; or one of COMMANDS, which run a sweep.
+    or bare, which does so with no resets, or procgen, which does so through `ProcgenEnv`;
+    or one of COMMANDS, which run a sweep.
     """
 
     kind: str
@@ -47,6 +49,8 @@ class Timer:
             self._advance = rejax.Trainer(build(settings, {})).advance
         elif case.kind == "iape":
             self._advance = _train(settings, self._devices)
+        elif case.kind == "procgen":
+            self._advance = _play_as_procgen(settings)
         elif case.kind in ("env", "bare"):
             self._advance = play(settings, self._devices, resets=case.kind == "env")
         else:
@@ -131,6 +135,17 @@ def _host_batch(env: Any, settings: Settings) -> HostBatch:
     if isinstance(env, Environment):
         return DeviceAsHostBatch(DeviceBatch(env, size, levels), jax.random.PRNGKey(0))
     return env.batch(size, levels, np.random.SeedSequence(0))
+
+
+def _play_as_procgen(settings: Settings) -> Callable[[int], Any]:
+    size, random = settings.num_envs, np.random.default_rng(0)
+    games = ProcgenEnv(size, settings.env, distribution_mode=settings.mode, rand_seed=0)
+
+    def advance(count: int) -> None:
+        for actions in random.integers(games.action_space.n, size=(count * settings.rollout, size)):
+            games.step(actions)
+
+    return advance
 
 
 def play(settings: Settings, devices: list[Any], resets: bool) -> Callable[[int], Any]:

@@ -18,6 +18,7 @@ PEERS_AGENT: dict[str, Any] = {
     **PLAIN_TILES,
 }
 BATCH = {"num_envs": 64, "rollout": 512, "train_levels": 200, **PLAIN_TILES}
+PROCGEN_GAMES = 64
 SWEPT = {"env": "maze", "method": "base", "steps": "500k"}
 PLAIN_PPO: dict[str, Any] = {
     **PEERS_AGENT,
@@ -89,6 +90,7 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
             {"quick": ours(20), "procgen": ours(2, preset="procgen"), "paper": ours(2, **paper)}, []
         ),
         "bodies": _bodies(games),
+        "pixels": _pixels(games),
         "unbounded": _joined({name: _unbounded(name, ours) for name in GAMES}),
         "batch": Suite(
             {
@@ -159,8 +161,33 @@ def _bodies(sizes: dict[str, Any]) -> Suite:
         games.cases | {"coinrun": coinrun},
         games.ratios + compiles,
         (*games.turns, ("coinrun",)),
-        (Median("tiles, speed", 8), Median("pixels, speed", 0.5)),
+        (Median("tiles, speed", 8),),
     )
+
+
+def _pixels(sizes: dict[str, Any]) -> Suite:
+    """All games in easy mode: in a batch, and behind Procgen's interface."""
+
+    def of_one(name: str) -> Suite:
+        given = {"observation": "pixels", "unbounded": True, "rollout": sizes["rollout"]}
+        batch, vector = {**given, **sizes}, {**given, "num_envs": PROCGEN_GAMES}
+        cases = {
+            "batch": Case("env", {**batch, "env": name}, 2),
+            "envpool": Case("env", {**batch, "env": f"procgen:{name}"}, 2),
+            "ProcgenEnv": Case("procgen", {**vector, "env": name}, 4),
+            "small envpool": Case("env", {**vector, "env": f"procgen:{name}"}, 4),
+        }
+        pairs = ("batch", "envpool", 0.7), ("ProcgenEnv", "small envpool", None)
+        return Suite(
+            cases,
+            [
+                Ratio(f"{a}, speed", "steps_per_second", a, (b,), ">=", least)
+                for a, b, least in pairs
+            ],
+        )
+
+    games = _joined({name: of_one(name) for name in GAMES})
+    return games._replace(medians=(Median("batch, speed", 1.2), Median("ProcgenEnv, speed", 1)))
 
 
 def _unbounded(name: str, ours: Callable[..., Case]) -> Suite:
