@@ -55,8 +55,8 @@ class Flags:
         "ppo",
         "quick",
     )
-    """The suites to run. There are also pixels, presets, unbounded, sweep, kernels, one for each game in
-    all its modes, and check, which an accelerator always gets first."""
+    """The suites to run. There are also pixels, presets, unbounded, sweep, kernels, one for
+    each game in all its modes, and check, which an accelerator always gets first."""
     preset: str | None = None
     """paper or quick: the same as --only with that one suite."""
     repeats: cli.Number = "5"
