@@ -58,7 +58,7 @@ def test_an_error_that_a_signal_causes_is_not_taken_for_a_failure(tmp_path, monk
 def test_a_signal_waits_for_the_first_checkpoint(tmp_path, monkeypatch):
     save = checkpoints.save
     monkeypatch.setattr(
-        checkpoints, "save", lambda *a: (signal.raise_signal(signal.SIGTERM), save(*a))
+        checkpoints, "save", lambda *a, **k: (signal.raise_signal(signal.SIGTERM), save(*a, **k))
     )
     with pytest.raises(KeyboardInterrupt):
         iape.train(tiny(), tmp_path)

@@ -84,7 +84,7 @@ def by_game(test: Returns) -> str:
             f"[{game_name(game, 'easy')}](results/games/{game}-runs.csv)",
             *(shown(statistics.over_seeds(own[method]), 2) for method in METHODS),
             f"{min(own['infinite']):.2f}",
-            f"{blind_return_of(game, 'easy', STORED_LEVELS.numbers()):.2f}",
+            f"{blind_return_of(game, 'easy', {}, STORED_LEVELS.numbers()):.2f}",
         ]
         for game, own in test.items()
     ]

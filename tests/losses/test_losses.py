@@ -11,7 +11,6 @@ from helpers import ROOT, assert_trees_close, build, code_in, tiny
 
 import iape
 from iape.losses import BUILT_IN, LossSettings, Outputs, Trajectory
-from iape.losses.fingerprint import are_alike, fingerprint
 from iape.losses.registry import RESERVED_METRICS
 from iape.networks import Inputs
 from iape.training.learn import objective
@@ -207,5 +206,6 @@ def test_a_loss_can_name_a_metric_after_none_of_the_logs_own_columns(tmp_path):
 
 
 def test_the_built_in_losses_have_fingerprints_of_their_own():
-    for one, other in itertools.combinations(map(fingerprint, BUILT_IN.values()), 2):
-        assert np.isfinite([one, other]).all() and not are_alike(one, other)
+    found = [build(tiny(loss=name)).fingerprint("loss") for name in BUILT_IN]
+    for one, other in itertools.combinations(found, 2):
+        assert one.differs_from(other._replace(told=one.told))

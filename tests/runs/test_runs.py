@@ -189,7 +189,11 @@ def test_a_newer_format_is_refused(run):
 def test_someone_elses_folder_runs_none_of_their_code(run, monkeypatch):
     (run / "theirs.py").write_text("raise SystemExit('their code ran')")
     monkeypatch.syspath_prepend(run)
-    edit_config(run, loss=f"{run}/theirs.py:loss", loss_sha256="0" * 64)
+
+    def name_part(**part):
+        edit_config(run, **part, request=read_json(run / "config.json")["request"] | part)
+
+    name_part(loss=f"{run}/theirs.py:loss")
     assert iape.evaluate(run)["steps"] == 640
     assert "theirs.py:loss" in write_report(run).read_text()
     edit_config(run, evaluation_policy="custom")
@@ -201,7 +205,7 @@ def test_someone_elses_folder_runs_none_of_their_code(run, monkeypatch):
         ("env", "theirs:Game"),
         ("encoder", "theirs:Net"),
     ):
-        edit_config(run, **{kind: name})
+        name_part(**{kind: name})
         with pytest.raises(iape.InputError, match=f"name it with --{kind}"):
             iape.evaluate(run)
         assert name in write_report(run).read_text()
@@ -495,12 +499,11 @@ def test_an_edit_to_a_built_in_loss_is_refused_on_resuming_and_never_pooled(run,
     monkeypatch.setitem(iape.losses.BUILT_IN, "iape", iape.losses.Loss(flipped))
     with pytest.raises(iape.InputError, match="the built-in --loss iape has been edited"):
         iape.train(tiny(steps=768), run)
-    numbers = read_json(run / "config.json")["loss_fingerprint"]["numbers"]
+    saved = read_json(run / "config.json")["fingerprints"]
     for seed, factor in ((1, 1 + 1e-5), (2, -1)):
-        found = {"learner": 3, "numbers": [factor * number for number in numbers]}
-        edit_config(
-            shutil.copytree(run, run.with_name(str(seed))), seed=seed, loss_fingerprint=found
-        )
+        numbers = [[norm, factor * along] for norm, along in saved["loss"]["numbers"]]
+        found = saved | {"loss": saved["loss"] | {"numbers": numbers}}
+        edit_config(shutil.copytree(run, run.with_name(str(seed))), seed=seed, fingerprints=found)
     write_report(run.parent)
     rows = read_csv(run.parent / "report/table.csv")
     assert sorted(row["seeds"] for row in rows) == ["1", "2"]

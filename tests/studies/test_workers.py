@@ -9,7 +9,7 @@ import pytest
 from helpers import assert_same_run, command, flags, tiny
 
 import iape
-from iape.runs import memory
+from iape.hardware import limits
 from iape.storage import checkpoints, logs
 from iape.storage.files import read_csv
 from iape.studies.hardware import Hardware
@@ -65,8 +65,8 @@ def test_each_worker_has_its_own_cores_or_gpu(monkeypatch, tmp_path):
     def slots(platform, asked, fit=99):
         return [slot.gpu or slot.cores for slot in Hardware(platform, [0, 1], 1, asked).slots(fit)]
 
-    monkeypatch.setattr(memory, "CONTROL_GROUPS", tmp_path)
-    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(limits, "OWN_GROUPS", tmp_path / "own")
     (tmp_path / "own").write_text("0::/\n")
     (tmp_path / "cpu.max").write_text("max 100000\n")
     monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: [2, 3, 6, 7], raising=False)

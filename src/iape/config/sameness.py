@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+import jax
+
 from iape.parts.fingerprints import Fingerprint, Probe, digest, take
 from iape.parts.loading import Part
 
-_BUILT_IN: dict[str, Fingerprint] = {}  # A process cannot see an edit to the package.
+_BUILT_IN: dict[str, Fingerprint] = {}  # A study meets the same few again and again.
 
 
 def fingerprint_of(part: Part, probe: Probe | None, failure: str) -> Fingerprint:
@@ -14,7 +16,8 @@ def fingerprint_of(part: Part, probe: Probe | None, failure: str) -> Fingerprint
         return Fingerprint(part.file_sha256)
     if part.is_users:
         return take(f"{part.label} {failure}", probe, True, part.file_sha256)
-    if (key := digest((part.label, probe.told))) not in _BUILT_IN:
+    program = jax.make_jaxpr(probe.function)(*probe.arguments)  # A notebook can patch the package.
+    if (key := digest((part.label, probe.told, str(program)))) not in _BUILT_IN:
         _BUILT_IN[key] = take(f"{part.label} {failure}", probe, False)
     return _BUILT_IN[key]
 
