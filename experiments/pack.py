@@ -17,7 +17,7 @@ from iape.storage.files import local_path, replacing, writing
 # All are pure Python. Such a machine lacks the first six, and may have old ones of the rest.
 PACKED = ["tyro", "typeguard", "docstring-parser", "gymnasium", "farama-notifications"]
 PACKED += ["tensorboardX", "flax", "optax", "chex", "orbax-checkpoint", "etils", "filelock"]
-PACKED += ["typing-extensions", "cloudpickle"]
+PACKED += ["typing-extensions", "cloudpickle", "toolz"]
 NOT_SOURCE = (".*", "*.egg-info", "build", "dist", "checkpoints", "site-packages")
 
 
