@@ -35,7 +35,7 @@ def one_update(objects=(), **changes):
     @jax.jit
     def update():
         before = learn.first_state(plan, rates, KEY)
-        objective = partial(learn.objective, plan, rates, batch, KEY)
+        objective = partial(learn.gradients_on, plan, rates, batch, KEY)
         params, optimizer = before.variables["params"], make_optimizer(plan, rates, 1)
         after, _, metrics = learn.update(plan, rates, objective, optimizer, [*params], *before[:2])
         return params, after["params"], metrics

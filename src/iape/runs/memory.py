@@ -7,6 +7,7 @@ from iape.environment import Environment
 from iape.envs.batching import size_in_bytes
 from iape.hardware.limits import Needs, Room, for_evaluation, refuse_beyond
 from iape.runs.build import Experiment
+from iape.training import by_rows
 
 USERS_ACTIVATION_BYTES = 8  # For each entry of an observation.
 BYTES_A_UNIT, BYTES_A_STEP, BYTES_A_GAME = 64, 48, 8192
@@ -56,12 +57,14 @@ def _needs(experiment: Experiment, room: Room) -> Needs:
         a_game += 0 if kept else batch.stock_bytes(settings.rollout) // settings.num_envs
         tables = size_in_bytes(env.tables()) + kept
     weights = size_in_bytes(experiment.variable_shapes())
+    rows = 1 if room.platform == "cpu" and by_rows.suits(plan) else settings.rollout + 1
     repeats = settings.episodes + settings.heads * settings.evaluate_heads * (settings.heads > 1)
     episodes = repeats * sum(levels.size for levels in settings.ranges.values())
     return {
         ("a rollout", sizes): settings.rollout_steps * (frames + BYTES_A_STEP)
         + settings.num_envs * a_game,
-        ("an update", sizes): settings.minibatch * (settings.rollout + 1) * a_step,
+        ("an update", sizes): settings.minibatch
+        * (rows * a_step + (settings.rollout + 1) * frames),
         ("the weights", "lower --memory-units, --encoder-units or --heads"): WEIGHT_COPIES
         * weights
         * devices,

@@ -13,9 +13,10 @@ from iape import ensemble, scaling, streams
 from iape.bonuses.interface import BONUS_NAME
 from iape.loops import Bundle
 from iape.losses import Metrics, Trajectory
+from iape.networks import Inputs, Outputs
 from iape.networks.modules import apply_part
 from iape.networks.network import CRITIC, encode, exact_products
-from iape.training import minibatches
+from iape.training import by_rows, minibatches
 from iape.training.collect import Rollout, Step
 from iape.training.minibatches import Minibatch
 from iape.training.optimizers import decays, make_optimizer
@@ -26,6 +27,7 @@ from iape.training.rewards import REWARD_SCALING
 MOST_SKIPPED = 4  # With many heads, the approximate KL is taken on one step in this many.
 # From the variables to a scalar, the variables with new running statistics, and metrics.
 Objective = Callable[[Any], tuple[Array, tuple[Any, Metrics]]]
+Gradients = tuple[Any, Any, tuple[Any, Metrics]]  # With their reach, and the objective's rest.
 
 
 class LearnerState(NamedTuple):
@@ -63,7 +65,7 @@ def passes(
     optimizer = make_optimizer(plan, rates, plan.passes)
 
     def one_minibatch(state: LearnerState, turn: tuple[Array, Array]) -> Any:
-        own = partial(objective, plan, rates, take(rollout, turn[0]), turn[1])
+        own = partial(gradients_on, plan, rates, take(rollout, turn[0]), turn[1])
         names = [name for name in state.variables["params"] if name not in plan.trained_apart]
         variables, moments, metrics = update(plan, rates, own, optimizer, names, *state[:2])
         return LearnerState(variables, moments, state.apart), Bundle.of(metrics, rank=0)
@@ -101,7 +103,8 @@ def passes_apart(
         optimizer = make_optimizer(plan, rates, count)
 
         def one_minibatch(carry: Any, turn: tuple[Array, Array]) -> Any:
-            own = partial(error, minibatches.take_rows(rows, turn[0].ravel()), turn[1])
+            taken = minibatches.take_rows(rows, turn[0].ravel())
+            own = partial(differentiate, partial(error, taken, turn[1]))
             variables, moments, found = update(plan, rates, own, optimizer, [name], *carry)
             return (variables, moments), found["loss"]
 
@@ -132,18 +135,16 @@ def critic_error(plan: Plan, rows: tuple[Array, Array], key: Array, variables: A
 def update(
     plan: Plan,
     rates: Rates,
-    objective: Objective,
+    gradients_of: Callable[[Any, Any], Gradients],
     optimizer: optax.GradientTransformation,
     names: list[str],
     variables: Any,
     moments: Any,
 ) -> tuple[Any, Any, Metrics]:
     """One step of the weights under these names: the variables, the moments and the metrics."""
-    before, everything = variables, variables["params"]
+    everything = variables["params"]
     params = {name: everything[name] for name in names}
-    gradients, reach, (variables, metrics) = gradients_and_reach(
-        lambda params: objective({**before, "params": everything | params}), params
-    )
+    gradients, reach, (variables, metrics) = gradients_of(variables, params)
     # l2 alone would erase a frozen layer.
     trained = jax.tree.map(jnp.multiply, params, reach)
     if rates.l2 is not None and not decays(plan):  # The optimiser adds this penalty's gradient.
@@ -153,20 +154,59 @@ def update(
     return variables, moments, {**metrics, "gradient_norm": optax.tree.norm(gradients)}
 
 
+def differentiate(objective: Objective, variables: Any, params: Any) -> Gradients:
+    return gradients_and_reach(lambda params: objective(_with(variables, params)), params)
+
+
+def gradients_on(
+    plan: Plan, rates: Rates, batch: Minibatch, key: Array, variables: Any, params: Any
+) -> Gradients:
+    at_once = partial(differentiate, partial(objective, plan, rates, batch, key), variables)
+
+    def network(params: Any, inputs: Inputs) -> Any:
+        return plan.network.apply(_with(variables, params), None, inputs)[1]
+
+    def score(outputs: Outputs) -> Any:
+        outputs = outputs._replace(logits=outputs.logits[:-1])
+        return _score(plan, rates, batch, key, variables, outputs)
+
+    def row_by_row(params: Any) -> Gradients:
+        found = by_rows.gradients_by_rows(network, lambda o: score(o)[0], batch.inputs, params)
+        return *found[:2], score(found[2])[1]
+
+    if not by_rows.suits(plan):
+        return at_once(params)
+    return jax.lax.platform_dependent(params, cpu=row_by_row, default=at_once)
+
+
+def _with(variables: Any, params: Any) -> Any:
+    return {**variables, "params": variables["params"] | params}
+
+
 def objective(
     plan: Plan, rates: Rates, batch: Minibatch, key: Array, variables: Any
 ) -> tuple[Array, tuple[Any, Metrics]]:
     """The loss, without Eq. 33's penalty."""
-    for_network, for_loss = jax.random.split(key)
-    replay = partial(plan.network.replay, variables, batch.memory, key=for_network)
-    variables, outputs = replay(batch.inputs)
+    replay = partial(plan.network.replay, variables, batch.memory, key=jax.random.split(key)[0])
+    return _score(plan, rates, batch, key, *replay(batch.inputs), replay)
+
+
+def _score(
+    plan: Plan,
+    rates: Rates,
+    batch: Minibatch,
+    key: Array,
+    variables: Any,
+    outputs: Outputs,
+    replay: Any = None,
+) -> tuple[Array, tuple[Any, Metrics]]:
     variables, (total, own) = loss_at(plan.loss, rates)(
         variables,
         outputs,
         batch.trajectory,
         batch.inputs.observations,
         lambda observations: replay(batch.inputs._replace(observations=observations))[1],
-        for_loss,
+        jax.random.split(key)[1],
     )
     own = {name: jnp.asarray(value, jnp.float32) for name, value in own.items()}
     metrics = {**_diagnose(plan, outputs.logits, batch.trajectory), **own, "loss": total}
