@@ -62,7 +62,7 @@ class Flags:
     repeats: cli.Number = "5"
     """Timings of each case. The cases take turns, so that they meet the same noise."""
     precision: str = "f32"
-    """f32 or bf16, for iape's training. The peers keep PyTorch's defaults."""
+    """f32 or bf16, for iape's training. The peers keep their own."""
     platform: str = "auto"
     """cpu, gpu or tpu, which is an error if there is none; auto takes the best there is."""
     check: bool = True

@@ -29,7 +29,7 @@ class Encoder(nn.Module):
     def __init__(self, settings: Settings, spec: ObservationSpec) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        size = spec.size
+        size, self.in_bfloat16 = spec.size, settings.precision == "bf16"
         if settings.encoder == "impala":
             height, width, channels = spec.shape
             for wider in IMPALA_CHANNELS:
@@ -46,7 +46,8 @@ class Encoder(nn.Module):
     def forward(self, observations: Tensor) -> Tensor:
         if observations.ndim == 4:
             observations = observations.contiguous(memory_format=torch.channels_last)
-        return self.layers(observations)
+        with torch.autocast(observations.device.type, torch.bfloat16, self.in_bfloat16):
+            return self.layers(observations).float()
 
 
 class Heads(nn.Module):

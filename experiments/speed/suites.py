@@ -61,16 +61,18 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
     def ours(iterations: int, **settings: Any) -> Case:
         return Case("iape", {**given, **settings}, iterations)
 
+    peers, least = {peer: Case(peer, paper, 2) for peer in PEERS}, 1.5 if on_cpu else 5
+    peers["plain_torch bf16"] = Case("plain_torch", {**paper, "precision": "bf16"}, 2)
     return {
         "paper": Suite(
             {
                 "iape": ours(2, **paper),
-                **{peer: Case(peer, paper, 2) for peer in PEERS},
+                **peers,
                 "one head": ours(2, **paper, heads=1),
             },
             [
-                Ratio("Paper's network, speed", speed, "iape", PEERS, ">=", 1.5 if on_cpu else 5),
-                Ratio("Paper's network, memory", memory, "iape", PEERS, "<=", 1),
+                Ratio("Paper's network, speed", speed, "iape", (*peers,), ">=", least),
+                Ratio("Paper's network, memory", memory, "iape", (*peers,), "<=", 1),
                 Ratio("10 heads, time", time, "iape", ("one head",), "<=", 1.1),
             ],
         ),
