@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import pixel_tolerance, recordings
+from helpers import FIXTURES, pixel_tolerance, recordings
 
 import iape
 from iape.environment import MAX_LEVEL, Levels
@@ -289,3 +289,17 @@ def test_a_step_takes_no_root_since_a_device_may_round_it_either_way():
     assert "sqrt" not in str(jax.make_jaxpr(env.step)(jax.eval_shape(env.reset, 0), 0))
     speeds = np.float32([0, np.nextafter(np.float32(1.25), 0), 1.25, 1.5])
     assert [parts_of(0.0, speed, 6) for speed in speeds] == [4, 4, 5, 6]
+
+
+@both_modes
+def test_episodes_that_turn_on_the_oddities_of_crates_equal_the_engines(mode):
+    with np.load(FIXTURES / "coinrun_crates.npz") as file:
+        own = {name: rows[file["mode"] == mode] for name, rows in file.items()}
+    count, game = len(own["level"]), game_of(mode)
+    states, found = game.reset(own["level"]), []
+    for actions in own["actions"].T:
+        states, *outcome = game.step(states, np.resize(actions, WIDTH).astype(np.int32))
+        found.append(outcome)
+    rewards, ended = np.array(found)[..., :count].swapaxes(0, 1)
+    assert count > 10 and np.array_equal(ended.argmax(axis=0), own["length"] - 1)
+    assert np.array_equal(rewards[own["length"] - 1, np.arange(count)], own["reward"])

@@ -1,5 +1,6 @@
 """One step of CoinRun."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from iape.games.coinrun import world
-from iape.games.coinrun.world import OBJECT_HALF_SIZE, Columns, Enemies, Level, Patrols
+from iape.games.coinrun.world import OBJECT_HALF_SIZE, Columns, Enemies, Level
 from iape.games.coinrun.world import PLAYER_HALF_HEIGHT as HALF_HEIGHT
 from iape.games.coinrun.world import PLAYER_HALF_WIDTH as HALF_WIDTH
 from iape.games.engine.grid import push_of
@@ -37,7 +38,8 @@ STANDING_SPEED = 0.01
 
 SUPPORT_MARGIN = 0.01
 MAX_PARTS = 6
-CRATE_REACH = OBJECT_HALF_SIZE + HALF_HEIGHT  # From a crate's centre to that of a player on it.
+# From a crate's centre to that of a player on it. The last bit decides if a saw beside it kills.
+CRATE_REACH = np.float32(OBJECT_HALF_SIZE) + np.float32(HALF_HEIGHT)
 
 
 class Player(NamedTuple):
@@ -64,6 +66,7 @@ class Nearby(NamedTuple):
 
     indices: Array
     columns: Columns
+    later_stacks: Array  # The heights of the stacks of crates that were placed second.
 
 
 def start(level: Level, enemies: Enemies) -> Scene:
@@ -76,7 +79,8 @@ def start(level: Level, enemies: Enemies) -> Scene:
 def step(game: Scene, action: Array) -> tuple[Scene, Array, Array]:
     level, player = game.level, game.player
     indices = jnp.floor(player.x).astype(jnp.int32) + jnp.arange(-1, 2)
-    nearby = Nearby(indices, world.columns_at(level.columns, indices))
+    later = jnp.take(level.crate_themes[1], indices, axis=1, mode="clip") != world.NONE
+    nearby = Nearby(indices, world.columns_at(level.columns, indices), later.sum(axis=0))
     ax, ay = push_of(action)
 
     feet = player.y - (HALF_HEIGHT + SUPPORT_MARGIN)
@@ -85,9 +89,10 @@ def step(game: Scene, action: Array) -> tuple[Scene, Array, Array]:
     ay = jnp.where((ay == 1) & ~supported, 0, ay)
     player = _accelerate(player, ax, ay, supported)
 
-    enemies = _move_enemies(game.enemies, level.patrols, player, ay)
+    enemies, met_crate = _move_enemies(game.enemies, level, player, ay)
     player = _move_player(player, nearby, ax, ay)
     player = player._replace(
+        on_crate=player.on_crate | met_crate,
         supported=supported,
         standing=supported & (ax == 0) & (jnp.abs(player.vx) < STANDING_SPEED),
         facing_left=jnp.where(ax == 0, player.facing_left, ax < 0),
@@ -109,15 +114,19 @@ def _accelerate(player: Player, ax: Array, ay: Array, supported: Array) -> Playe
 
 def _is_open(before: Player, ay: Array, row: Array) -> Array:
     """Whether a crate in `row` can catch the player, given where it was before it moved."""
-    return (before.vy < 0) & (ay != -1) & (before.y >= row + 0.5 + CRATE_REACH)
+    return (before.vy < 0) & (ay != -1) & (before.y >= row + 1 + HALF_HEIGHT)
 
 
-def _move_enemies(enemies: Enemies, patrols: Patrols, player: Player, ay: Array) -> Enemies:
+def _move_enemies(
+    enemies: Enemies, level: Level, player: Player, ay: Array
+) -> tuple[Enemies, Array]:
+    """And whether one met a crate that is open to the player, which the engine credits to it."""
+
     def at_edge(pairs: Array, going_right: Array) -> Array:
         return jnp.where(going_right, pairs[:, 1:], pairs[:, :1])
 
+    patrols, (x, vx), path = level.patrols, enemies, []
     crates_open = _is_open(player, ay, patrols.row)[:, None]
-    x, vx = enemies
     moving, made = jnp.ones_like(x, bool), jnp.zeros_like(x)
     for _ in range(MIN_PARTS):
         ahead = x + vx / MIN_PARTS
@@ -133,7 +142,12 @@ def _move_enemies(enemies: Enemies, patrols: Patrols, player: Player, ay: Array)
         # The engine's oddity: a crate that is open to the *player* halts a blocked enemy.
         overlaps = jnp.abs(x - (edge - 1.5 * outward)) < 2 * OBJECT_HALF_SIZE - TOUCH_MARGIN
         moving &= ~(blocked & crates_open & at_edge(patrols.crate_by_edge, right) & overlaps)
-    return Enemies(x, vx * (made / MIN_PARTS))
+        path.append(x[:, :1])  # Among crates, Procgen has only one enemy to a group.
+    centres, reach = np.arange(world.SIZE) + 0.5, 2 * OBJECT_HALF_SIZE - TOUCH_MARGIN
+    left, right = (functools.reduce(most, path) for most in (jnp.minimum, jnp.maximum))
+    met = (left - centres < reach) & (centres - right < reach) & (patrols.size[:, None] > 0)
+    met &= crates_open & world.is_crate(level.columns, patrols.row[:, None])
+    return Enemies(x, vx * (made / MIN_PARTS)), met.any()
 
 
 def _move_player(player: Player, nearby: Nearby, ax: Array, ay: Array) -> Player:
@@ -142,7 +156,7 @@ def _move_player(player: Player, nearby: Nearby, ax: Array, ay: Array) -> Player
         return _in_wall(nearby, x, y - probe) | _in_wall(nearby, x, y + probe)
 
     def meet_crates(body: Body, dx: Array, _: Array) -> tuple[Body, Array]:
-        perch = _highest_catch(nearby, body.x, body.y, player._replace(vy=body.vy), ay)
+        perch = _caught_at(nearby, body.x, body.y, player._replace(vy=body.vy), ay)
         caught = (dx == 0) & (perch > 0)  # A move of length zero counts as vertical.
         y, vy = jnp.where(caught, perch, body.y), jnp.where(caught, 0.0, body.vy)
         return body._replace(y=y, vy=vy), caught
@@ -159,12 +173,26 @@ def _in_wall(nearby: Nearby, x: Array, y: Array) -> Array:
     return jnp.any(touched & world.is_wall(nearby.columns, jnp.floor(y).astype(jnp.int32)))
 
 
-def _highest_catch(nearby: Nearby, x: Array, y: Array, before: Player, ay: Array) -> Array:
-    """The player's y on top of the highest open crate that it overlaps, or 0."""
-    rows = nearby.columns.ground + jnp.arange(world.MAX_STACK_HEIGHT)[:, None]
-    overlaps = _overlaps(x - (nearby.indices + 0.5), y - (rows + 0.5), TOUCH_MARGIN)
-    catches = world.is_crate(nearby.columns, rows) & overlaps & _is_open(before, ay, rows)
-    return jnp.where(catches, rows + 0.5 + CRATE_REACH, 0.0).max()
+def _caught_at(nearby: Nearby, x: Array, y: Array, before: Player, ay: Array) -> Array:
+    """Where the open crates that the player overlaps leave it, or 0.
+
+    The crate that was placed last pushes it out on the nearer side, and so on, up to five times.
+    One that comes in from the side, below a crate's centre, is so pushed down the stack, unless a
+    shorter stack that was placed later pushes back.
+    """
+    columns, dx = nearby.columns, x - (nearby.indices + 0.5)
+    rows = columns.ground + jnp.arange(world.MAX_STACK_HEIGHT)[:, None]
+    overlaps = _overlaps(dx, y - (rows + 0.5), TOUCH_MARGIN)
+    catches = world.is_crate(columns, rows) & overlaps & _is_open(before, ay, rows)
+    row = jnp.where(catches, rows, -1).max()
+    is_later = _overlaps(dx, jnp.float32(0), TOUCH_MARGIN) & (nearby.later_stacks > 0)
+    later_top = jnp.where(is_later, columns.ground + nearby.later_stacks, -1).max()
+    below = jnp.where(spans(nearby.indices, x, PROBE_SHARE * HALF_WIDTH), columns.ground, 0).max()
+    foot = jnp.where(catches, columns.ground, 0).max()
+    sunk = jnp.maximum(below + HALF_HEIGHT, foot - HALF_HEIGHT)
+    sunk = jnp.where((later_top > 0) & (later_top < row), row + 0.5 - CRATE_REACH, sunk)
+    rises = (y > row + 0.5) | (later_top == row)
+    return jnp.where(row < 0, 0.0, jnp.where(rises, row + 0.5 + CRATE_REACH, sunk))
 
 
 def _outcome(game: Scene, nearby: Nearby) -> tuple[Array, Array]:
@@ -183,4 +211,4 @@ def _outcome(game: Scene, nearby: Nearby) -> tuple[Array, Array]:
 def _overlaps(dx: Array, dy: Array, margin: float = 0.0) -> Array:
     """Whether the player overlaps an object whose centre is this far from its own."""
     near_x = jnp.abs(dx) < HALF_WIDTH + OBJECT_HALF_SIZE - margin
-    return near_x & (jnp.abs(dy) < HALF_HEIGHT + OBJECT_HALF_SIZE - margin)
+    return near_x & (jnp.abs(dy) < CRATE_REACH - margin)

@@ -69,7 +69,7 @@ def lay_out(layout: CoinRunLayout, other: Scene) -> Scene:
     )._replace(size=sizes)
     enemies = Enemies(jnp.where(ways != 0, xs + 0.5, other.enemies.x), levels.ENEMY_SPEED * ways)
 
-    # Procgen may have two stacks in one column. That stays wherever the column is unchanged.
+    # A column's crates may be of either of two stacks. That stays wherever it is unchanged.
     one_stack = (np.arange(world.CRATE_STACKS) == 0)[:, None, None]
     stacked = one_stack & (np.arange(MAX_STACK_HEIGHT)[:, None] < columns.crates)
     is_unchanged = columns.crates == other.level.columns.crates
