@@ -257,6 +257,8 @@ class FruitBot(BodyGame):
             Sprites(world.keys, "key", KEY_HALF),
             Sprites(state.player.set(angle=-np.pi / 2), "player", PLAYER_HALF),
         ]
-        background = Background(whole_world(view, self.mode.size), (None, HEIGHT // width))
+        # With a fixed camera, rounding leaves room for one square fewer.
+        squares = int(float(HEIGHT * view.unit) / float(width * view.unit))
+        background = Background(whole_world(view, self.mode.size), (None, squares))
         outside = Tiling(walking.Outside(*self.mode.size), "outside")
         return background, Grid([outside]), Pile(groups, depth=3)

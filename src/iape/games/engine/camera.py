@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from iape.games.engine import fusion
 from iape.games.engine.painting import PIXELS
 
 FRACTION_BITS = 16  # The engine steps through an image in fixed point.
@@ -38,19 +39,23 @@ class Span(NamedTuple):
         The first step is not `rounded` for a background or a translucent sprite. The image is
         repeated in each of `pieces`.
         """
-        piece = self if pieces is None else self._piece_at(pixels, pieces)
+        offset, size = (0, self.size) if pieces is None else self._piece_at(pixels, pieces)
+        piece = self if pieces is None else Span(self.start + offset, size)
         exact = (ONE * count) / jnp.maximum(piece.size, THINNEST)
         step, first = jnp.floor(exact), piece.covered()[0]
-        start = jnp.ceil((first + 0.5 - piece.start) * jnp.where(rounded, step, exact))
+        if rounded is False:  # Under a fixed camera, a whole background can lie on such edges.
+            step -= _exceeds(step, jnp.maximum(piece.size, THINNEST), ONE * count)
+        start = jnp.ceil((first + 0.5 - offset - self.start) * jnp.where(rounded, step, exact))
         found = start.astype(jnp.int32) - 1 + (pixels - first) * step.astype(jnp.int32)
         found >>= FRACTION_BITS
         return jnp.where(self.covers(pixels) & (found < count), found, -1)
 
-    def _piece_at(self, pixels: Any, pieces: Any) -> "Span":
+    def _piece_at(self, pixels: Any, pieces: Any) -> tuple[Array, Array]:
+        """Its distance from the start, and its size."""
         size = jnp.maximum(self.size, THINNEST) / pieces
         nearest = jnp.clip(jnp.round((pixels + 0.5 - self.start) / size), 0, pieces - 1)
         nearest -= pixels < _nearest(self.start + size * nearest)
-        return Span(self.start + size * nearest, size)
+        return fusion.rounded(size * nearest), size
 
 
 class View(NamedTuple):
@@ -78,9 +83,19 @@ class View(NamedTuple):
         """How many square pieces a box is cut into. Some are within rounding of one more."""
         length, thickness = length * self.unit, thickness * self.unit
         guess = jnp.round(length / thickness)
-        # With the thickness in two halves of its bits, both products are exact.
-        high = (thickness.view(jnp.int32) & ~0xFFF).view(jnp.float32)
-        return jnp.maximum(1, guess - (length - guess * high < guess * (thickness - high)))
+        return jnp.maximum(1, guess - _exceeds(guess, thickness, length))
+
+
+def _exceeds(whole: Array, factor: Array, bound: Any) -> Array:
+    """Whether the unrounded product is above a bound that is close to it."""
+
+    def halves(number: Array) -> tuple[Array, Array]:
+        """Of its bits, so that their products are exact."""
+        high = (number.view(jnp.int32) & ~0xFFF).view(jnp.float32)
+        return high, number - high
+
+    (a, b), (c, d) = halves(whole), halves(factor)
+    return bound - a * c - a * d - b * c < b * d
 
 
 def floor(position: Any) -> Any:
