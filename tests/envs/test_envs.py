@@ -65,11 +65,11 @@ def test_a_batch_plays_whole_episodes_of_its_levels_with_no_step_between(name, r
 
 @pytest.mark.full
 def test_every_procgen_game_makes_a_few_updates(procgen):
-    settings = tiny(env="procgen:coinrun", norm="layer")
+    settings = tiny(env="procgen:coinrun", norm="layer", distinct_actions=False)
     driver = build(settings).driver(one_device())
     start, frames = driver.initial(0), set()
     for game in TITLES:
-        driver._env = build(tiny(env=f"procgen:{game}")).env  # One compiled learner serves all.
+        driver._env = iape.envs.make(f"procgen:{game}")  # One compiled learner serves all.
         driver.load(start)
         assert np.isfinite(driver.advance(2)["loss"])
         before, after = (
