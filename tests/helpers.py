@@ -135,3 +135,8 @@ def what_the_loss_is_paid(experiment, progress, rollout):
         return jax.jit(lambda *a: learn_from(experiment.plan, experiment.rates, *a)[2]["paid"])(
             progress, rollout
         )
+
+
+def tier(is_short=False, is_in_ci=True):
+    """The marks of one case of a test that has many."""
+    return [] if is_short else [pytest.mark.full, *[pytest.mark.exhaustive] * (not is_in_ci)]

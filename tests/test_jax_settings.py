@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_same_run, assert_trees_close, tiny
+from helpers import assert_same_run, assert_trees_close, tier, tiny
 from probes import Countdown
 
 import iape
@@ -49,8 +49,9 @@ def test_a_level_plays_the_same(name):
         assert_trees_close(play(), expected)
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("name", GAMES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=tier(is_in_ci=k % 3 == 0)) for k, n in enumerate(GAMES)]
+)
 def test_every_game_steps_and_draws_in_32_bits(name):
     with unusual_jax():
         text = playing(name, observation="pixels")[0].as_text()

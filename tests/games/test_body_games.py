@@ -5,7 +5,7 @@ import itertools
 import jax
 import numpy as np
 import pytest
-from helpers import pixel_tolerance
+from helpers import pixel_tolerance, tier
 from playing import WIDTH, Compiled, batches, each_mode_of, recorded
 
 import iape
@@ -148,7 +148,10 @@ def test_episodes_and_frames_equal_the_recordings(name, mode):
     assert error <= 0.1
 
 
-@each_mode_of(GAMES, quick=False)
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [pytest.param(n, m, marks=tier(is_in_ci=m == "hard")) for n in GAMES for m in GAMES[n].modes],
+)
 def test_fresh_levels_side_by_side_with_envpool(procgen, name, mode):
     random, game = np.random.default_rng(7), Compiled(name, mode)
     levels = np.append(random.integers(MAX_LEVEL, size=WIDTH - len(ODD_LEVELS)), ODD_LEVELS)

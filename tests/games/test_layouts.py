@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import ROOT, assert_trees_close, build, run_python, tiny
+from helpers import ROOT, assert_trees_close, build, run_python, tier, tiny
 from playing import recorded
 
 import iape
@@ -31,7 +31,11 @@ def rewards_of(env, states, actions):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.full] * (n != "maze")) for n in GAMES]
+    "name",
+    [
+        pytest.param(n, marks=tier(n == "maze", n in ("coinrun", "bigfish", "bossfight", "ninja")))
+        for n in GAMES
+    ],
 )
 def test_a_look_changes_the_view_and_never_the_play(name):
     env, episodes = iape.envs.make(name, mode="hard"), recorded(name, "episodes", "hard")

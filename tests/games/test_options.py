@@ -1,11 +1,9 @@
 """Procgen's options of the picture, and the large picture."""
 
-import os
-
 import jax
 import numpy as np
 import pytest
-from helpers import FIXTURES, build, tiny
+from helpers import FIXTURES, build, tier, tiny
 from PIL import Image
 from playing import Compiled
 
@@ -16,14 +14,13 @@ from iape.games.engine import sprites, stamps
 CLIPS = dict(np.load(FIXTURES / "options/frames.npz"))
 OPTIONS = ("use_backgrounds", "restrict_themes", "use_monochrome_assets", "center_agent")
 SETS = sorted({*zip(CLIPS["game"].tolist(), CLIPS["option_set"].tolist(), strict=True)})
-# Each set compiles anew, so two of the five stand for all, unless IAPE_EVERY_OPTION is set.
-if not os.environ.get("IAPE_EVERY_OPTION"):
-    SETS = [own for own in SETS if own[1] in ("all_three", "uncentred")] + [("ninja", "restricted")]
+IN_CI = {(name, "all_three") for name in ("coinrun", "heist", "bossfight", "jumper", "starpilot")}
+IN_CI |= {("fruitbot", "uncentred"), ("jumper", "uncentred"), ("ninja", "restricted")}
 
 
 @pytest.mark.parametrize(
     ("name", "chosen"),
-    [pytest.param(*own, marks=[pytest.mark.full] * (own[0] != "bigfish")) for own in SETS],
+    [pytest.param(*own, marks=tier(own == ("bigfish", "all_three"), own in IN_CI)) for own in SETS],
 )
 def test_the_clips_equal_the_recordings(name, chosen):
     rows = (CLIPS["game"] == name) & (CLIPS["option_set"] == chosen)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import ROOT, assert_same_run, build, flags, run_python, tiny
+from helpers import ROOT, assert_same_run, build, flags, run_python, tier, tiny
 from probes import Recall
 
 import iape
@@ -138,7 +138,12 @@ def test_the_adversarys_gradient_reaches_the_belief_turned_round():
     "name",
     [
         # The games share their interface, so one of each kind will do for the short tier.
-        pytest.param(name, marks=[pytest.mark.full] * (name in GAMES.keys() - {"maze", "bigfish"}))
+        pytest.param(
+            name,
+            marks=tier(
+                name not in GAMES.keys() - {"maze", "bigfish"}, name in ("coinrun", "ninja")
+            ),
+        )
         for name in ENVIRONMENTS
     ],
 )

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import FIXTURES, ROOT, run_python
+from helpers import FIXTURES, ROOT, run_python, tier
 
 import iape
 from iape.experiments import play
@@ -19,19 +19,13 @@ EASY = {"distribution_mode": "easy", "rand_seed": 1}
 
 
 def stream(row):
-    is_quick = (STREAMS["game"][row], STREAMS["mode"][row]) == ("maze", "easy")
-    return pytest.param(row, marks=[pytest.mark.full] * (not is_quick))
+    game, mode = STREAMS["game"][row], STREAMS["mode"][row]
+    return pytest.param(
+        row, marks=tier((game, mode) == ("maze", "easy"), mode == "easy" or game == "maze")
+    )
 
 
-# One game stands for exploration mode's way of playing, and a table for its levels.
-@pytest.mark.parametrize(
-    "row",
-    [
-        stream(n)
-        for n, own in enumerate(zip(STREAMS["game"], STREAMS["mode"], strict=True))
-        if own[1] == "easy" or own[0] == "maze"
-    ],
-)
+@pytest.mark.parametrize("row", [stream(n) for n in range(len(STREAMS["game"]))])
 def test_a_seed_gives_procgens_stream(row):
     own = {key: array[row] for key, array in STREAMS.items()}
     names = ["rand_seed", "use_sequential_levels"]

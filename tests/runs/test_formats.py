@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
-from helpers import FIXTURES, ROOT, build, edit_config, one_device, tiny
+from helpers import FIXTURES, ROOT, build, edit_config, one_device, tier, tiny
 
 import iape
 from iape.config import presets
@@ -213,7 +213,10 @@ def weights_after_three_iterations(case):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(n, marks=[] if n.endswith("iape") else pytest.mark.full) for n in RECORDED],
+    [
+        pytest.param(n, marks=tier(n.endswith("iape"), n.startswith("learner3") or "-plr" in n))
+        for n in RECORDED
+    ],
 )
 def test_the_weights_after_a_few_updates_are_as_recorded(name, monkeypatch):
     monkeypatch.chdir(ROOT)

@@ -24,7 +24,7 @@ class Sweep(NamedTuple):
     gradients: Any
     reach: Any
     outputs: Outputs
-    count: Array
+    number: Array
     is_exact: Array
 
 
@@ -63,15 +63,15 @@ def gradients_by_rows(
             return (jax.tree.map(jnp.add, so_far[0], gradients), reach), (row, cotangents)
 
         turns = jnp.arange(len(inputs.first)), rows
-        sums, by_row = lax.scan(add_row, (zeros, last.reach), turns)
+        (gradients, reach), by_row = lax.scan(add_row, (zeros, last.reach), turns)
         outputs, used = jax.tree.map(lambda array: array[:, 0], by_row)
         agree = jax.tree.map(_are_close, used, jax.grad(loss)(outputs))
-        return Sweep(*sums, outputs, last.count + 1, jnp.stack(list(agree)).all())
+        return Sweep(gradients, reach, outputs, last.number + 1, jnp.stack(list(agree)).all())
 
     zeros = jax.tree.map(jnp.zeros_like, params)
     unreached = jax.tree.map(lambda _: jnp.float32(0), params)
     first = Sweep(zeros, unreached, blank, jnp.int32(0), jnp.bool_(False))
-    return lax.while_loop(lambda last: ~last.is_exact & (last.count < 2), sweep, first)[:3]
+    return lax.while_loop(lambda last: ~last.is_exact & (last.number < 2), sweep, first)[:3]
 
 
 def _are_close(used: Array, true: Array) -> Array:
