@@ -221,3 +221,19 @@ def test_chunks_of_any_length_share_one_compilation_and_reuse_the_states_memory(
     assert [driver.advance(count)["episodes"] for count in (1, 10)] == [8, 80]
     assert driver._chunk._cache_size() == 1
     assert all(leaf.is_deleted() for leaf in jax.tree.leaves(before.progress.learner))
+
+
+@pytest.mark.full
+def test_several_cpu_devices_each_draw_their_own_frames():
+    program = """
+import jax, numpy as np, iape
+from iape.hardware.sharding import Layout
+env, layout = iape.envs.make("bigfish", observation="pixels"), Layout(jax.devices())
+states = jax.device_get(jax.jit(jax.vmap(env.reset))(np.arange(4)))
+draw = jax.jit(lambda tables, states: jax.vmap(env.with_tables(tables).observe)(states))
+split = layout.place(env.tables(), layout.whole), layout.place(states, layout.split)
+text = draw.lower(*split).compile().as_text()
+assert len(layout.devices) == 2 and "all-gather" not in text and "all-reduce" not in text
+assert np.array_equal(draw(*split), draw(env.tables(), states))
+"""
+    run_python("-c", program, **on_cpus(2))
