@@ -80,7 +80,7 @@ def step(game: Scene, action: Array) -> tuple[Scene, Array, Array]:
     level, player = game.level, game.player
     indices = jnp.floor(player.x).astype(jnp.int32) + jnp.arange(-1, 2)
     later = jnp.take(level.crate_themes[1], indices, axis=1, mode="clip") != world.NONE
-    nearby = Nearby(indices, world.columns_at(level.columns, indices), later.sum(axis=0))
+    nearby = Nearby(indices, world.columns_at(level.columns, indices), sum(later.astype(int)))
     ax, ay = push_of(action)
 
     feet = player.y - (HALF_HEIGHT + SUPPORT_MARGIN)
@@ -143,11 +143,14 @@ def _move_enemies(
         overlaps = jnp.abs(x - (edge - 1.5 * outward)) < 2 * OBJECT_HALF_SIZE - TOUCH_MARGIN
         moving &= ~(blocked & crates_open & at_edge(patrols.crate_by_edge, right) & overlaps)
         path.append(x[:, :1])  # Among crates, Procgen has only one enemy to a group.
-    centres, reach = np.arange(world.SIZE) + 0.5, 2 * OBJECT_HALF_SIZE - TOUCH_MARGIN
     left, right = (functools.reduce(most, path) for most in (jnp.minimum, jnp.maximum))
-    met = (left - centres < reach) & (centres - right < reach) & (patrols.size[:, None] > 0)
-    met &= crates_open & world.is_crate(level.columns, patrols.row[:, None])
-    return Enemies(x, vx * (made / MIN_PARTS)), met.any()
+    near, reach = left.astype(jnp.int32) + np.arange(-1, 2), 2 * OBJECT_HALF_SIZE - TOUCH_MARGIN
+    met = (left - (near + 0.5) < reach) & ((near + 0.5) - right < reach) & crates_open
+    met &= world.is_crate(world.columns_at(level.columns, near), patrols.row[:, None])
+    met &= patrols.size[:, None] > 0
+    in_one_kernel = functools.partial(functools.reduce, jnp.logical_or)
+    any_met = jax.lax.platform_dependent(met.ravel(), cpu=jnp.any, default=in_one_kernel)
+    return Enemies(x, vx * (made / MIN_PARTS)), any_met
 
 
 def _move_player(player: Player, nearby: Nearby, ax: Array, ay: Array) -> Player:
@@ -184,15 +187,21 @@ def _caught_at(nearby: Nearby, x: Array, y: Array, before: Player, ay: Array) ->
     rows = columns.ground + jnp.arange(world.MAX_STACK_HEIGHT)[:, None]
     overlaps = _overlaps(dx, y - (rows + 0.5), TOUCH_MARGIN)
     catches = world.is_crate(columns, rows) & overlaps & _is_open(before, ay, rows)
-    row = jnp.where(catches, rows, -1).max()
+    row, foot = jnp.divmod(
+        jnp.where(catches, rows * world.SIZE + columns.ground, 0).max(), world.SIZE
+    )
     is_later = _overlaps(dx, jnp.float32(0), TOUCH_MARGIN) & (nearby.later_stacks > 0)
-    later_top = jnp.where(is_later, columns.ground + nearby.later_stacks, -1).max()
-    below = jnp.where(spans(nearby.indices, x, PROBE_SHARE * HALF_WIDTH), columns.ground, 0).max()
-    foot = jnp.where(catches, columns.ground, 0).max()
+    later_top = _highest(is_later, columns.ground + nearby.later_stacks)
+    below = _highest(spans(nearby.indices, x, PROBE_SHARE * HALF_WIDTH), columns.ground)
     sunk = jnp.maximum(below + HALF_HEIGHT, foot - HALF_HEIGHT)
     sunk = jnp.where((later_top > 0) & (later_top < row), row + 0.5 - CRATE_REACH, sunk)
     rises = (y > row + 0.5) | (later_top == row)
-    return jnp.where(row < 0, 0.0, jnp.where(rises, row + 0.5 + CRATE_REACH, sunk))
+    return jnp.where(row == 0, 0.0, jnp.where(rises, row + 0.5 + CRATE_REACH, sunk))
+
+
+def _highest(chosen: Array, heights: Array) -> Array:
+    """Of the nearby columns, or 0. On a GPU, a reduction would be a kernel of its own."""
+    return functools.reduce(jnp.maximum, jnp.where(chosen, heights, 0))
 
 
 def _outcome(game: Scene, nearby: Nearby) -> tuple[Array, Array]:
