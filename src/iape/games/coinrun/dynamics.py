@@ -80,7 +80,11 @@ def step(game: Scene, action: Array) -> tuple[Scene, Array, Array]:
     level, player = game.level, game.player
     indices = jnp.floor(player.x).astype(jnp.int32) + jnp.arange(-1, 2)
     later = jnp.take(level.crate_themes[1], indices, axis=1, mode="clip") != world.NONE
-    nearby = Nearby(indices, world.columns_at(level.columns, indices), sum(later.astype(int)))
+    nearby = Nearby(
+        indices,
+        world.columns_at(level.columns, indices),
+        functools.reduce(jnp.add, later.astype(int)),
+    )
     ax, ay = push_of(action)
 
     feet = player.y - (HALF_HEIGHT + SUPPORT_MARGIN)
