@@ -81,9 +81,12 @@ class Group:
         return f"{name} ({', '.join(self.variant)})" if self.variant else name
 
     @property
+    def own_words(self) -> tuple[str, ...]:
+        return tuple(word for word in self.variant if word not in self.shared)
+
+    @property
     def short_label(self) -> str:
-        own = tuple(word for word in self.variant if word not in self.shared)
-        return dataclasses.replace(self, variant=own).label
+        return dataclasses.replace(self, variant=self.own_words).label
 
     @property
     def first(self) -> Record:
@@ -200,7 +203,7 @@ def labelled(groups: list[Group]) -> list[Group]:
     shared = [word for word in found[0].variant if all(word in group.variant for group in found)]
     found = [dataclasses.replace(group, shared=tuple(shared) * bool(found[1:])) for group in found]
     order = {method: place for place, method in enumerate(METHODS)}
-    return sorted(found, key=lambda group: (order[group.method], group.variant))
+    return sorted(found, key=lambda group: (order[group.method], group.own_words))
 
 
 def followers(groups: list[Group]) -> frozenset[str]:
