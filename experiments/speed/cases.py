@@ -170,7 +170,7 @@ def play(settings: Settings, devices: list[Any], resets: bool) -> Callable[[int]
         own = batch.with_tables(tables)
         return own.reset(key)[0]._replace(stock=own.empty_stock(settings.rollout))
 
-    def rollout(tables: Any, games: Any, actions: jax.Array) -> Any:
+    def rollout(tables: Any, games: Any, actions: jax.Array, storage: Any) -> Any:
         own = batch.with_tables(tables)
 
         def bare_step(states: Any, row: jax.Array) -> Any:
@@ -187,12 +187,16 @@ def play(settings: Settings, devices: list[Any], resets: bool) -> Callable[[int]
         (_, games), outcomes = own.scan(body, None, games, len(actions))
         return games, outcomes
 
-    jitted = jax.jit(rollout, out_shardings=(layout.split, layout.split_after_time))
     games = jax.jit(start, out_shardings=layout.split)(tables, jax.random.PRNGKey(0))
+    # As in training, each rollout is stored over the last. Fresh pages can cost more than drawing.
+    placed = layout.split, layout.split_after_time
+    jitted = jax.jit(rollout, out_shardings=placed, donate_argnums=3, keep_unused=True)
+    shapes = jax.eval_shape(rollout, tables, games, draw(), None)[1]
+    storage = layout.place(jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes), placed[1])
 
     def advance(count: int) -> None:
-        nonlocal games
+        nonlocal games, storage
         for _ in range(count):
-            games, _ = jax.block_until_ready(jitted(tables, games, draw()))
+            games, storage = jax.block_until_ready(jitted(tables, games, draw(), storage))
 
     return advance
