@@ -42,3 +42,17 @@ class Bundle:
         rows = zip(jnp.unstack(self.joined, axis=1), types, strict=True)
         joined = (row != 0 if kind == "bool" else row.view(kind) for row, kind in rows)
         return structure.unflatten(next(joined) if leaf is None else leaf for leaf in self.others)
+
+
+def by_device(function: Callable[[Any, Any], Any], shared: Any, rows: Any) -> Any:
+    """`function(shared, rows)`, where each device loops over its own share of the rows.
+
+    Left to the compiler, every device would make every turn of such a loop.
+    """
+    leaves = jax.tree.leaves(rows)
+    mesh = max((jax.typeof(leaf).sharding.mesh for leaf in leaves), key=lambda own: own.size)
+    if mesh.size < 2 or mesh.auto_axes != mesh.axis_names or len(leaves[0]) % mesh.size:
+        return function(shared, rows)
+    split = jax.P(mesh.axis_names)
+    specs: Any = {"in_specs": (jax.P(), split), "out_specs": split}
+    return jax.shard_map(function, mesh=mesh, check_vma=False, **specs)(shared, rows)

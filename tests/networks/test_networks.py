@@ -40,6 +40,8 @@ def value_and_gradients(function, *arguments):
         ((3, 13, 8, 5), True),
         ((12, 32, 32, 4), False),
         ((3, 7, 7, 2), False),
+        ((2, 6, 10, 16), False),
+        ((2, 4, 6, 20), False),
     ],
 )
 def test_the_quick_convolution_has_the_plain_ones_gradient(shape, pool):

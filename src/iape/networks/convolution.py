@@ -6,30 +6,32 @@ time so that the work stays in cache. Accelerators get XLA's operations untouche
 """
 
 import functools
+import math
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from iape.loops import by_device
+
+AXES = ("NHWC", "HWIO", "NHWC")
 CHUNK_PIXELS = 2048
 TAPS = [(row, column) for row in range(3) for column in range(3)]
 
 
 def convolve(frames: Array, kernel: Array, *, pool: bool = False) -> Array:
     """[N, H, W, C] and [3, 3, C, K] -> [N, H, W, K]. `pool` adds a 3 x 3 max-pool of stride 2."""
-    return lax.platform_dependent(
-        frames,
-        kernel,
-        cpu=lambda frames, kernel: _convolve_cpu(frames, kernel, pool),
-        default=functools.partial(convolve_plainly, pool=pool),
-    )
+
+    def on_cpu(frames: Array, kernel: Array) -> Array:
+        return by_device(lambda kernel, own: _convolve_cpu(own, kernel, pool), kernel, frames)
+
+    plainly = functools.partial(convolve_plainly, pool=pool)
+    return lax.platform_dependent(frames, kernel, cpu=on_cpu, default=plainly)
 
 
 def convolve_plainly(frames: Array, kernel: Array, *, pool: bool = False) -> Array:
-    result = lax.conv_general_dilated(
-        frames, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+    result = lax.conv_general_dilated(frames, kernel, (1, 1), "SAME", dimension_numbers=AXES)
     return nn.max_pool(result, (3, 3), (2, 2), "SAME") if pool else result
 
 
@@ -42,9 +44,9 @@ def _forward(
     frames: Array, kernel: Array, pool: bool
 ) -> tuple[Array, tuple[Array, Array, Array | None]]:
     if not pool:
-        return convolve_plainly(frames, kernel), (frames, kernel, None)
+        return _convolve_widely(frames, kernel), (frames, kernel, None)
     chunks = _chunk(frames, _chunk_size(frames))
-    pooled, winners = lax.map(lambda chunk: _pool(convolve_plainly(chunk, kernel)), chunks)
+    pooled, winners = lax.map(lambda chunk: _pool(_convolve_widely(chunk, kernel)), chunks)
     return _join(pooled), (frames, kernel, _join(winners))
 
 
@@ -58,7 +60,7 @@ def _backward(
         inputs, upstream, chunk_winners = chunk
         if pool:
             upstream = _unpool(upstream, chunk_winners, *inputs.shape[1:3])
-        return total + _kernel_gradient(inputs, upstream), convolve_plainly(upstream, flipped)
+        return total + _kernel_gradient(inputs, upstream), _convolve_widely(upstream, flipped)
 
     size = _chunk_size(frames)
     chunks = jax.tree.map(lambda array: _chunk(array, size), (frames, cotangent, winners))
@@ -67,6 +69,22 @@ def _backward(
 
 
 _convolve_cpu.defvjp(_forward, _backward)
+
+
+def _convolve_widely(frames: Array, kernel: Array) -> Array:
+    """XLA takes as long for 16 output channels as for 32, and longer still for a thin input.
+
+    So a thin layer makes several neighbouring pixels at once, as the channels of a wider kernel.
+    """
+    pixels = 4 if kernel.shape[2] <= 4 else 2 if max(kernel.shape[2:]) <= 16 else 1
+    pixels = math.gcd(pixels, frames.shape[2])
+    shifted = [
+        jnp.pad(kernel, ((0, 0), (j, pixels - 1 - j), (0, 0), (0, 0))) for j in range(pixels)
+    ]
+    wide = lax.conv_general_dilated(
+        frames, jnp.concatenate(shifted, -1), (1, pixels), [(1, 1)] * 2, dimension_numbers=AXES
+    )
+    return wide.reshape(*frames.shape[:3], -1)
 
 
 def _kernel_gradient(frames: Array, upstream: Array) -> Array:
