@@ -40,6 +40,7 @@ SUPPORT_MARGIN = 0.01
 MAX_PARTS = 6
 # From a crate's centre to that of a player on it. The last bit decides if a saw beside it kills.
 CRATE_REACH = np.float32(OBJECT_HALF_SIZE) + np.float32(HALF_HEIGHT)
+ENEMY_REACH = 2 * OBJECT_HALF_SIZE - TOUCH_MARGIN  # From a crate's centre to an enemy's.
 
 
 class Player(NamedTuple):
@@ -144,17 +145,21 @@ def _move_enemies(
         blocked = turns & at_edge(patrols.hard_edges, right)
         made += moving & ~blocked
         # The engine's oddity: a crate that is open to the *player* halts a blocked enemy.
-        overlaps = jnp.abs(x - (edge - 1.5 * outward)) < 2 * OBJECT_HALF_SIZE - TOUCH_MARGIN
+        overlaps = jnp.abs(x - (edge - 1.5 * outward)) < ENEMY_REACH
         moving &= ~(blocked & crates_open & at_edge(patrols.crate_by_edge, right) & overlaps)
         path.append(x[:, :1])  # Among crates, Procgen has only one enemy to a group.
+    return Enemies(x, vx * (made / MIN_PARTS)), _meets_crate(level, path, crates_open)
+
+
+def _meets_crate(level: Level, path: list[Array], crates_open: Array) -> Array:
+    """Whether the first enemy of any group overlaps an open crate at some place of its path."""
     left, right = (functools.reduce(most, path) for most in (jnp.minimum, jnp.maximum))
-    near, reach = left.astype(jnp.int32) + np.arange(-1, 2), 2 * OBJECT_HALF_SIZE - TOUCH_MARGIN
-    met = (left - (near + 0.5) < reach) & ((near + 0.5) - right < reach) & crates_open
-    met &= world.is_crate(world.columns_at(level.columns, near), patrols.row[:, None])
-    met &= patrols.size[:, None] > 0
+    near = left.astype(jnp.int32) + np.arange(-1, 2)
+    met = (left - (near + 0.5) < ENEMY_REACH) & ((near + 0.5) - right < ENEMY_REACH) & crates_open
+    met &= world.is_crate(world.columns_at(level.columns, near), level.patrols.row[:, None])
+    met &= level.patrols.size[:, None] > 0
     in_one_kernel = functools.partial(functools.reduce, jnp.logical_or)
-    any_met = jax.lax.platform_dependent(met.ravel(), cpu=jnp.any, default=in_one_kernel)
-    return Enemies(x, vx * (made / MIN_PARTS)), any_met
+    return jax.lax.platform_dependent(met.ravel(), cpu=jnp.any, default=in_one_kernel)
 
 
 def _move_player(player: Player, nearby: Nearby, ax: Array, ay: Array) -> Player:
