@@ -104,8 +104,6 @@ class RunDir:
         except InputError as error:
             warn(f"the results in {self} must be made again: {error}")
             return False
-        if len(found.played["test"].levels) < settings.episodes * settings.test_levels:
-            return False
         return bool(found.heads) or not (settings.evaluate_heads and settings.heads > 1)
 
     @property
