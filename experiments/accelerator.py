@@ -12,7 +12,8 @@ from iape.config import cli
 from iape.errors import InputError, RunError, choose
 from iape.experiments.speed.jobs import make_jobs
 from iape.experiments.speed.turns import Result, Turns
-from iape.hardware.limits import cpu_quota, host_bytes
+from iape.hardware.cores import usable_cores
+from iape.hardware.limits import host_bytes
 from iape.parts.typed import read_count
 from iape.storage.files import local_path, read_json, write_json
 
@@ -40,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     jobs = make_jobs(platform)
     names = [choose("--only", name, jobs) for name in flags.only] or list(jobs)
     path = local_path("--out", flags.out) / "results.json"
-    cores = int(min(os.cpu_count() or 1, max(1, cpu_quota())))
+    cores = usable_cores()
     machine = {"platform": platform, "cores": cores, "jax": version("jax")}
     results: dict[str, Any] = read_json(path) if path.exists() else {"machine": machine}
     if results.get("machine") != machine:

@@ -8,6 +8,7 @@ from iape.config.fields import nested
 from iape.config.settings import make_settings
 from iape.evaluation import scoring
 from iape.hardware import machine
+from iape.hardware.cores import split_pixels_over_cores
 from iape.parts.typed import flag, read_count
 from iape.runs.train import train
 
@@ -43,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     devices = [read_count("--local-devices", number, 0) for number in flags.local_devices]
     if arguments is None:  # A program that calls this may want its accelerator later.
         machine.keep_to(flags.platform)
+        if flags.coordinator is None:
+            split_pixels_over_cores(settings)
     machine.join_hosts(flags.coordinator, processes, own, flags.bind_address, devices or None)
     summary = train(settings, flags.out, platform=flags.platform, images=flags.images)
     if summary:

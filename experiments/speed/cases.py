@@ -17,6 +17,7 @@ from iape.envs.batching import DeviceBatch
 from iape.envs.player import DeviceAsHostBatch
 from iape.experiments.speed.commands import SweepTimer
 from iape.hardware import machine
+from iape.hardware.cores import split_pixels_over_cores
 from iape.procgen import ProcgenEnv
 from iape.runs.build import build
 
@@ -26,8 +27,8 @@ COMMANDS = ("study", "train")
 
 
 class Case(NamedTuple):
-    """`kind` is iape, rejax or one of PEERS, which train; env, which steps with random actions,
-    or bare, which does so with no resets, or procgen, which does so through `ProcgenEnv`;
+    """`kind` is iape, one_device, rejax or one of PEERS, which train; env, which steps with random
+    actions, or bare, which does so with no resets, or procgen, which does so through `ProcgenEnv`;
     or one of COMMANDS, which run a sweep.
     """
 
@@ -47,7 +48,7 @@ class Timer:
         started = time.perf_counter()
         if rejax:
             self._advance = rejax.Trainer(build(settings, {})).advance
-        elif case.kind == "iape":
+        elif case.kind in ("iape", "one_device"):
             self._advance = _train(settings, self._devices)
         elif case.kind == "procgen":
             self._advance = _play_as_procgen(settings)
@@ -104,6 +105,8 @@ _timers: list[Timer | SweepTimer] = []  # The one that this process serves.
 
 def start(case: Case, platform: str) -> None:
     machine.keep_to(platform)
+    if case.kind == "iape":  # As the command `train` does.
+        split_pixels_over_cores(make_settings(**case.given))
     is_command = case.kind in COMMANDS
     _timers.append(SweepTimer(*case[:2], platform) if is_command else Timer(case, platform))
 

@@ -88,8 +88,13 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
             ],
         ),
         **{name: _game(name, games, ours) for name in GAME_SUITES},
-        "presets": Suite(
-            {"quick": ours(20), "procgen": ours(2, preset="procgen"), "paper": ours(2, **paper)}, []
+        "presets": _joined(
+            {
+                "quick": Suite({"iape": ours(20)}, []),
+                "pixels": _over_cores(ours(4, observation="pixels")),
+                "procgen": _over_cores(ours(1, **{**paper, "preset": "procgen"})),
+                "paper": _over_cores(ours(1, **paper)),
+            }
         ),
         "bodies": _bodies(games),
         "pixels": _pixels(games),
@@ -142,6 +147,11 @@ def make_suites(on_cpu: bool, given: dict[str, Any]) -> dict[str, Suite]:
     }
 
 
+def _over_cores(case: Case) -> Suite:
+    ratio = Ratio("on all cores, speed", "steps_per_second", "iape", ("one device",), ">=", None)
+    return Suite({"iape": case, "one device": case._replace(kind="one_device")}, [ratio])
+
+
 def _game(name: str, sizes: dict[str, Any], ours: Callable[..., Case]) -> Suite:
     modes = _joined({mode: _against_envpool(name, mode, sizes) for mode in GAMES[name].modes})
     levels = _unbounded(name, ours)
@@ -168,7 +178,7 @@ def _bodies(sizes: dict[str, Any]) -> Suite:
 
 
 def _pixels(sizes: dict[str, Any]) -> Suite:
-    """All games in easy mode: in a batch, and behind Procgen's interface."""
+    """All games in easy mode: in a batch, behind Procgen's interface, and as tiles."""
 
     def of_one(name: str) -> Suite:
         given = {"observation": "pixels", "unbounded": True, "rollout": sizes["rollout"]}
@@ -176,10 +186,15 @@ def _pixels(sizes: dict[str, Any]) -> Suite:
         cases = {
             "batch": Case("env", {**batch, "env": name}, 2),
             "envpool": Case("env", {**batch, "env": f"procgen:{name}"}, 2),
+            "tiles": Case("env", {**batch, **PLAIN_TILES, "env": name}, 10),
             "ProcgenEnv": Case("procgen", {**vector, "env": name}, 4),
             "small envpool": Case("env", {**vector, "env": f"procgen:{name}"}, 4),
         }
-        pairs = ("batch", "envpool", 0.7), ("ProcgenEnv", "small envpool", None)
+        pairs = (
+            ("batch", "envpool", 0.7),
+            ("ProcgenEnv", "small envpool", None),
+            ("tiles", "envpool", 3),
+        )
         return Suite(
             cases,
             [
@@ -189,7 +204,8 @@ def _pixels(sizes: dict[str, Any]) -> Suite:
         )
 
     games = _joined({name: of_one(name) for name in GAMES})
-    return games._replace(medians=(Median("batch, speed", 1.2), Median("ProcgenEnv, speed", 1)))
+    targets = {"batch, speed": 1.2, "ProcgenEnv, speed": 1, "tiles, speed": 8}
+    return games._replace(medians=tuple(map(Median, targets, targets.values())))
 
 
 def _unbounded(name: str, ours: Callable[..., Case]) -> Suite:

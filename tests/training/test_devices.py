@@ -12,6 +12,7 @@ import pytest
 from helpers import assert_trees_close, build, command, flags, one_device, run_python, tiny
 
 import iape
+from iape.hardware import cores as hardware_cores
 from iape.hardware import machine
 from iape.storage import checkpoints, logs
 
@@ -44,24 +45,63 @@ def test_four_devices_make_the_same_update_and_their_checkpoint_resumes_on_one(o
 
 
 @pytest.mark.full
-def test_four_devices_make_the_same_update_through_the_convolutions():
-    script = """
+@pytest.mark.parametrize("encoder", ["impala", "pooled"])
+def test_four_devices_share_the_convolutions_and_get_the_same_gradient(encoder):
+    script = f"""
 import jax, numpy as np, iape
-from iape.networks.encoders import ResidualBlock
+from iape.networks.encoders import ENCODERS
 from iape.hardware.sharding import Layout
-block, maps = ResidualBlock(True), np.random.default_rng(0).normal(size=(8, 6, 6, 3)).astype("f")
-variables = jax.jit(block.init, static_argnums=2)(jax.random.PRNGKey(0), maps, False)
-def total(variables, maps):
-    result, statistics = block.apply(variables, maps, True, mutable=["batch_stats"])
-    return (result**3).mean(), statistics
-one, four = (
-    jax.jit(jax.grad(total, has_aux=True))(variables, jax.device_put(maps, Layout(devices).split))
-    for devices in (jax.devices()[:1], jax.devices())
-)
-pairs = zip(*map(jax.tree.leaves, jax.device_get((one, four))))
-print(max(np.abs(a - b).max() for a, b in pairs))
+encoder = ENCODERS["{encoder}"](iape.envs.ObservationSpec((8, 8, 3), "uint8", (8, 8, 3)), 4)
+frames = np.random.default_rng(0).normal(size=(64, 8, 8, 3)).astype("f")
+variables = jax.jit(encoder.init)(jax.random.PRNGKey(0), frames)
+def total(variables, frames):
+    result, statistics = encoder.apply(variables, frames, True, mutable=["batch_stats"])
+    return (result**2).mean(), statistics
+found = []
+for devices in (jax.devices()[:1], jax.devices()):
+    given = variables, jax.device_put(frames, Layout(devices).split)
+    program = jax.jit(jax.grad(total, has_aux=True)).lower(*given).compile()
+    found.append(jax.tree.leaves(jax.device_get(program(*given))))
+print(max(np.abs(a - b).max() / (1 + np.abs(a).max()) for a, b in zip(*found)))
+print("all-gather" in program.as_text())
 """
-    assert float(run_python("-c", script, **on_cpus(4))) < 1e-4
+    error, gathers = run_python("-c", script, **on_cpus(4)).split()
+    assert float(error) < 1e-4
+    assert gathers == "False"
+
+
+@pytest.mark.parametrize(
+    ("given", "cores", "variables", "devices"),
+    [
+        ({"observation": "pixels"}, 6, {}, 4),
+        ({"observation": "pixels"}, 64, {}, 8),
+        ({"preset": "procgen"}, 2, {}, 2),
+        ({"preset": "procgen"}, 2, {"XLA_FLAGS": "--xla_force_host_platform_device_count=1"}, None),
+        ({}, 8, {}, None),
+        ({"env": "procgen:coinrun"}, 8, {}, None),
+    ],
+)
+def test_only_our_games_pixels_are_split_over_cores(given, cores, variables, devices, monkeypatch):
+    told = {}
+    config = SimpleNamespace(values={"jax_num_cpu_devices": -1}, update=told.__setitem__)
+    monkeypatch.setattr(hardware_cores, "jax", SimpleNamespace(config=config))
+    monkeypatch.setattr(hardware_cores, "jax_has_started", lambda: False)
+    monkeypatch.setattr(hardware_cores, "usable_cores", lambda: cores)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    hardware_cores.split_pixels_over_cores(iape.make_settings(**given))
+    assert told.get("jax_num_cpu_devices") == devices
+
+
+@pytest.mark.full
+@pytest.mark.skipif(hardware_cores.usable_cores() < 2, reason="it needs two cores")
+def test_the_command_learns_from_pixels_on_two_cores_as_on_one(tmp_path):
+    given = {"env": "bigfish", "observation": "pixels", "steps": 128, "minibatch": 2}
+    given |= {"max_episode_steps": 20, "adam_epsilon": 1e-3, "platform": "cpu"}
+    for count, variables in ((2, {}), (1, on_cpus(1))):
+        arguments = command("train", *flags(**given, out=tmp_path / str(count)))[1:]
+        assert run_python(*arguments, **variables).startswith(f"Devices: {count} x cpu")
+    assert_same_weights(tmp_path / "1", tmp_path / "2")
 
 
 def on_two_hosts(arguments, outs, statuses=(0, 0)):

@@ -74,7 +74,11 @@ def devices_used(settings: Settings, count: int) -> int:
         raise InputError(
             f"--minibatch {settings.minibatch} must be a multiple of the {count} devices"
         )
-    return max(used for used in range(1, count + 1) if settings.minibatch % used == 0)
+    return largest_divisor(settings.minibatch, count)
+
+
+def largest_divisor(number: int, most: int) -> int:
+    return max(divisor for divisor in range(1, most + 1) if number % divisor == 0)
 
 
 def describe(devices: list[Any], used: int) -> str:

@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from iape.loops import by_device
+
 SIDE = 4  # Of the pixels behind one entry of the result.
 
 
@@ -17,7 +19,11 @@ def pool_patches(frames: Array, kernel: Array) -> Array:
     """[N, H, W, C] and [4 C, K] -> [N, H / 4, W / 4, K]. The sides are padded to multiples of 4."""
     _, height, width, _ = frames.shape
     frames = jnp.pad(frames, ((0, 0), (0, -height % SIDE), (0, -width % SIDE), (0, 0)))
-    return lax.platform_dependent(frames, kernel, cpu=_on_cpu, default=pool_patches_plainly)
+
+    def on_cpu(frames: Array, kernel: Array) -> Array:
+        return by_device(lambda kernel, own: _on_cpu(own, kernel), kernel, frames)
+
+    return lax.platform_dependent(frames, kernel, cpu=on_cpu, default=pool_patches_plainly)
 
 
 def pool_patches_plainly(frames: Array, kernel: Array) -> Array:

@@ -20,6 +20,7 @@ from iape.games.engine.images import Atlas
 from iape.games.engine.painting import PIXELS, look_up, over
 from iape.games.engine.placement import LAYER, Placed, faded, joined, place
 from iape.games.engine.scene import Sprites
+from iape.loops import by_device
 
 LEAST_SIDE, MOST_SIDE = 4, 8
 AT_ONCE = 128  # So many stamps get their colours together.
@@ -30,18 +31,8 @@ def draw(canvas: Array, groups: Sequence[Sprites], view: View, atlas: Atlas, tex
     bodies = joined([place(group, view, atlas) for group in groups])
     reach = max(groups, key=lambda group: group.bodies.x.size).reach  # Of the commonest kind.
     side = min(max(math.ceil(2 * np.max(reach) * view.unit), LEAST_SIDE), MOST_SIDE)
-    return over_all_frames(partial(_draw_by_device, side))(jnp.asarray(texels), (canvas, bodies))
-
-
-def _draw_by_device(side: int, texels: Array, frames: tuple[Array, Placed]) -> Array:
-    """Left to the compiler, several devices would meet at every stamp."""
-    mesh, own = jax.typeof(frames[1].alive).sharding.mesh, partial(_draw_all, side)
-    if mesh.size > 1 and mesh.auto_axes == mesh.axis_names and len(frames[0]) % mesh.size == 0:
-        split = jax.P(mesh.axis_names)
-        own = jax.shard_map(  # type: ignore[assignment]
-            own, mesh=mesh, in_specs=(jax.P(), split), out_specs=split, check_vma=False
-        )
-    return own(texels, frames)
+    draw_all = over_all_frames(partial(by_device, partial(_draw_all, side)))
+    return draw_all(jnp.asarray(texels), (canvas, bodies))
 
 
 class Cursor(NamedTuple):
