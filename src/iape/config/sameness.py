@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-import jax
-
-from iape.parts.fingerprints import Fingerprint, Probe, digest, take
+from iape.parts.fingerprints import Fingerprint, Probe, digest, take, trace
 from iape.parts.loading import Part
+from iape.parts.source import blamed
 
 _BUILT_IN: dict[str, Fingerprint] = {}  # A study meets the same few again and again.
 
@@ -14,11 +13,13 @@ def fingerprint_of(part: Part, probe: Probe | None, failure: str) -> Fingerprint
     """A part that Python steps has no probe. `failure` words an error of the probe's."""
     if probe is None:
         return Fingerprint(part.file_sha256)
-    if part.is_users:
-        return take(f"{part.label} {failure}", probe, True, part.file_sha256)
-    program = jax.make_jaxpr(probe.function)(*probe.arguments)  # A notebook can patch the package.
-    if (key := digest((part.label, probe.told, str(program)))) not in _BUILT_IN:
-        _BUILT_IN[key] = take(f"{part.label} {failure}", probe, False)
+    with blamed(f"{part.label} {failure}"):
+        traced = trace(probe)
+        if part.is_users:
+            return take(probe, traced, True, part.file_sha256)
+        # The program is in the key, since a notebook can patch the package.
+        if (key := digest((part.label, probe.told, str(traced.jaxpr)))) not in _BUILT_IN:
+            _BUILT_IN[key] = take(probe, traced, False)
     return _BUILT_IN[key]
 
 

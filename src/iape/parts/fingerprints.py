@@ -17,8 +17,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from iape.parts.source import blamed
-
 KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 LEARNER_VERSION = 3  # It rises when the same settings give other updates.
 QUICK_TO_COMPILE: Any = {"xla_backend_optimization_level": 0}
@@ -58,10 +56,15 @@ class Fingerprint(NamedTuple):
         return bool(self.source and other.source and self.source != other.source)
 
 
-def take(label: str, probe: Probe, is_users: bool, source: str | None = None) -> Fingerprint:
-    """Running the probe is also the last check of a user's part. `label` names it in an error."""
-    with blamed(label), jax.default_matmul_precision("highest"):
-        lowered = jax.jit(probe.function).lower(*probe.arguments)
+def trace(probe: Probe) -> Any:
+    with jax.default_matmul_precision("highest"):
+        return jax.jit(probe.function).trace(*probe.arguments)
+
+
+def take(probe: Probe, traced: Any, is_users: bool, source: str | None = None) -> Fingerprint:
+    """Running the probe is also the last check of a user's part."""
+    with jax.default_matmul_precision("highest"):
+        lowered = traced.lower()
         results = lowered.compile(QUICK_TO_COMPILE)(*probe.arguments)
         numbers = [_summary(np.asarray(leaf, float)) for leaf in jax.tree.leaves(results)]
     text = lowered.as_text() if is_users else ""
