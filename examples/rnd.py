@@ -46,8 +46,8 @@ class Distillation(nn.Module):
         returns = self.gamma * returns + errors
         return returns, errors / self.of_returns(returns, counts=True)[1]
 
-    def loss(self, observations: Array, actions: Array, led_to: Array) -> Array:
-        return self._errors(led_to, counts=False).mean()
+    def loss(self, observations: Array, actions: Array, next_obs: Array) -> Array:
+        return self._errors(next_obs, counts=False).mean()
 
     def _errors(self, observations: Array, counts: bool) -> Array:
         flat = observations.reshape(len(observations), -1).astype(float)

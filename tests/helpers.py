@@ -127,10 +127,12 @@ def next_rollout(loop, state):
 
 
 def what_the_loss_is_paid(experiment, progress, rollout):
-    """The rewards [T, B] that `learn_from` hands to the passes."""
+    """The rewards [T, B] that `learn_from` hands to the epochs."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            learn, "passes", lambda *given: (given[2], {"paid": given[3].steps.trajectory.rewards})
+            learn,
+            "run_epochs",
+            lambda *given: (given[2], {"paid": given[3].steps.trajectory.rewards}),
         )
         return jax.jit(lambda *a: learn_from(experiment.plan, experiment.rates, *a)[2]["paid"])(
             progress, rollout

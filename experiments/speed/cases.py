@@ -167,7 +167,7 @@ def play(settings: Settings, devices: list[Any], resets: bool) -> Callable[[int]
     layout = machine.make_layout(settings, devices)
     on_cpu = devices[0].platform == "cpu"
     batch = DeviceBatch(env, settings.num_envs, settings.drawn_range, stocks_up=not on_cpu)
-    tables = layout.place(batch.make_tables(), layout.whole)
+    tables = layout.place(batch.make_tables(), layout.replicated)
 
     def start(tables: Any, key: jax.Array) -> Any:
         own = batch.with_tables(tables)
@@ -190,9 +190,9 @@ def play(settings: Settings, devices: list[Any], resets: bool) -> Callable[[int]
         (_, games), outcomes = own.scan(body, None, games, len(actions))
         return games, outcomes
 
-    games = jax.jit(start, out_shardings=layout.split)(tables, jax.random.PRNGKey(0))
+    games = jax.jit(start, out_shardings=layout.sharded)(tables, jax.random.PRNGKey(0))
     # As in training, each rollout is stored over the last. Fresh pages can cost more than drawing.
-    placed = layout.split, layout.split_after_time
+    placed = layout.sharded, layout.sharded_after_time
     jitted = jax.jit(rollout, out_shardings=placed, donate_argnums=3, keep_unused=True)
     shapes = jax.eval_shape(rollout, tables, games, draw(), None)[1]
     storage = layout.place(jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes), placed[1])

@@ -14,6 +14,7 @@ Policy = Callable[[Array, Array], Array]
 
 
 def head_of(level: Array, num_heads: int) -> Array:
+    """The head that owns each level: [...] -> [...]."""
     return level % num_heads
 
 

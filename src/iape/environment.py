@@ -144,7 +144,7 @@ class HostBatch(Protocol):
     def reset(self) -> tuple[np.ndarray, np.ndarray]:
         """The first observations and levels."""
 
-    def step(self, actions: np.ndarray, chances: np.ndarray | None = None) -> Outcome:
+    def step(self, actions: np.ndarray, probs: np.ndarray | None = None) -> Outcome:
         """New levels are drawn with these chances, or else uniformly."""
 
     def close(self) -> None: ...

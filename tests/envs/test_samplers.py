@@ -36,31 +36,29 @@ def test_plrs_probabilities_worked_by_hand():
     assert state.scores.tolist() == [2, 5, 1]
     # The ranks are 2, 1 and 3. Episodes began on levels 0, 2, 2, 1, 0, so they have waited 0, 1, 2.
     expected = 0.75 * np.array([9, 36, 4]) / 49 + 0.25 * np.array([0, 1, 2]) / 3
-    assert np.asarray(sampler.chances(state, one_head, 1)) == pytest.approx(expected)
+    assert np.asarray(sampler.probs(state, one_head, 1)) == pytest.approx(expected)
 
     # With two heads, levels 0 and 2 are ranked on their own, and share two thirds of the draws.
     within = 0.75 * np.array([4, 1]) / 5 + 0.25 * np.array([0, 1])
     expected = [2 / 3 * within[0], 1 / 3, 2 / 3 * within[1]]
-    assert np.asarray(sampler.chances(state, np.array([0, 1, 0]), 2)) == pytest.approx(expected)
+    assert np.asarray(sampler.probs(state, np.array([0, 1, 0]), 2)) == pytest.approx(expected)
 
 
 def test_a_level_is_seen_before_its_episode_ends():
     sampler = build(tiny(sampler="plr")).plan.sampler
     state = sampler.update(sampler.init(3, 2), played([(0, 1, 0, 1)], [(1, 1, 1, 1)]))
-    assert sampler.chances(state, np.zeros(3, int), 1).tolist() == [0, 0, 1]
+    assert sampler.probs(state, np.zeros(3, int), 1).tolist() == [0, 0, 1]
 
 
 def test_the_device_and_the_host_draw_with_the_chances():
-    chances, levels = np.float32([0, 0.75, 0, 0.25]), Levels(10, 4)
+    probs, levels = np.float32([0, 0.75, 0, 0.25]), Levels(10, 4)
     batch = DeviceBatch(Countdown(), 1, levels)
-    on_device = jax.vmap(lambda k: batch.level_of(jax.random.PRNGKey(0), k, chances))(
-        np.arange(900)
-    )
+    on_device = jax.vmap(lambda k: batch.level_of(jax.random.PRNGKey(0), k, probs))(np.arange(900))
     host = iape.envs.make("gym:Blackjack-v1").batch(1, levels, np.random.SeedSequence(0))
     host.reset()
-    on_host = [host.step(np.zeros(1, int), chances).levels[0] for _ in range(900)]
+    on_host = [host.step(np.zeros(1, int), probs).levels[0] for _ in range(900)]
     for drawn in (on_device, on_host):
-        assert np.bincount(np.array(drawn) - 10) / 900 == pytest.approx(chances, abs=0.04)
+        assert np.bincount(np.array(drawn) - 10) / 900 == pytest.approx(probs, abs=0.04)
 
 
 @pytest.mark.full
@@ -94,7 +92,7 @@ def test_envpool_is_refused_with_the_reason(procgen):
     [
         ("init = None", "fails on a rollout"),
         ("def update(self, state, played): return state.scores", "fails on a rollout"),
-        ("def chances(self, state, heads, count): return state.sums", "one for each level"),
+        ("def probs(self, state, heads, count): return state.sums", "one for each level"),
     ],
 )
 def test_a_broken_sampler_is_refused_before_anything_is_written(method, message, tmp_path):

@@ -18,8 +18,8 @@ from iape.evaluation.scoring import describe
 from iape.games import GAMES, bigfish, blind
 from iape.games.engine import bodies, sprites, stamps
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice
 from iape.games.engine.images import Atlas
+from iape.games.engine.rng import Rng
 from iape.games.engine.sight import Seen, Sight, both_ways
 from iape.observations import cutout
 from iape.studies.cells import make_cells, notes_on_games
@@ -55,8 +55,8 @@ def test_an_episode_whose_list_overflows_pays_nan_from_then_on(monkeypatch):
 
 def test_distinct_picks_pass_over_repeats_and_say_when_they_run_out():
     def pick(outputs):
-        dice = Dice(outputs)
-        return dice.distinct_from(np.arange(8) % 2 == 1, 3, 3), dice.cursor
+        rng = Rng(outputs)
+        return rng.distinct_from(np.arange(8) % 2 == 1, 3, 3), rng.cursor
 
     tiles, cursor = jax.jit(pick)(np.resize(np.uint32([2, 6, 1, 2, 3]), 30))
     assert (tiles.tolist(), cursor) == ([5, 3, 7], 5)

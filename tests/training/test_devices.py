@@ -59,7 +59,7 @@ def total(variables, frames):
     return (result**2).mean(), statistics
 found = []
 for devices in (jax.devices()[:1], jax.devices()):
-    given = variables, jax.device_put(frames, Layout(devices).split)
+    given = variables, jax.device_put(frames, Layout(devices).sharded)
     program = jax.jit(jax.grad(total, has_aux=True)).lower(*given).compile()
     found.append(jax.tree.leaves(jax.device_get(program(*given))))
 print(max(np.abs(a - b).max() / (1 + np.abs(a).max()) for a, b in zip(*found)))
@@ -271,7 +271,7 @@ from iape.hardware.sharding import Layout
 env, layout = iape.envs.make("bigfish", observation="pixels"), Layout(jax.devices())
 states = jax.device_get(jax.jit(jax.vmap(env.reset))(np.arange(4)))
 draw = jax.jit(lambda tables, states: jax.vmap(env.with_tables(tables).observe)(states))
-split = layout.place(env.tables(), layout.whole), layout.place(states, layout.split)
+split = layout.place(env.tables(), layout.replicated), layout.place(states, layout.sharded)
 text = draw.lower(*split).compile().as_text()
 assert len(layout.devices) == 2 and "all-gather" not in text and "all-reduce" not in text
 assert np.array_equal(draw(*split), draw(env.tables(), states))

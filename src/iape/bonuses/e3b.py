@@ -46,8 +46,8 @@ class Elliptical(nn.Module):
             self.moments.value = scaling.with_samples(self.moments.value, bonus)
         return inverse, scaling.over_deviation(bonus, self.moments.value["variance"])
 
-    def loss(self, observations: Array, actions: Array, led_to: Array) -> Array:
-        both = jnp.concatenate([self._features(observations), self._features(led_to)], axis=1)
+    def loss(self, observations: Array, actions: Array, next_obs: Array) -> Array:
+        both = jnp.concatenate([self._features(observations), self._features(next_obs)], axis=1)
         return optax.softmax_cross_entropy_with_integer_labels(self.guess(both), actions).mean()
 
     def _features(self, observations: Array) -> Array:

@@ -4,7 +4,7 @@ A bonus is a Flax module with these methods:
 
     initialize_carry(key, shape)             What an episode starts with. The shape is (B, F).
     __call__(carry, observations, features)  Of what a step led to -> (carry, bonus [B]).
-    loss(observations, actions, led_to)      Optional. A scalar over N steps, to train its weights.
+    loss(observations, actions, next_obs)    Optional. A scalar over N steps, to train its weights.
 
 It is called on an episode's first observation too, and that call is not paid.
 Observations are as the environment gave them. Features are the agent's, and carry no gradient.
@@ -35,24 +35,24 @@ class BoundBonus:
     def trains(self) -> bool:
         return callable(getattr(type(self.module), "loss", None))
 
-    def on_zeros(self, key: Array, games: int) -> tuple[Any, Any]:
+    def on_zeros(self, key: Array, num_envs: int) -> tuple[Any, Any]:
         """A first carry, a call's result and the loss; and the module's first variables."""
-        seen = jnp.zeros((games, *self.spec.shape), self.spec.dtype)
+        seen = jnp.zeros((num_envs, *self.spec.shape), self.spec.dtype)
 
         def use(module: Any) -> Any:
-            carry = module.initialize_carry(key, (games, self.width))
-            result = module(carry, seen, jnp.zeros((games, self.width)))
-            return carry, result, self.trains and module.loss(seen, jnp.zeros(games, int), seen)
+            carry = module.initialize_carry(key, (num_envs, self.width))
+            result = module(carry, seen, jnp.zeros((num_envs, self.width)))
+            return carry, result, self.trains and module.loss(seen, jnp.zeros(num_envs, int), seen)
 
         return self.module.init_with_output(key, method=use)
 
     def with_first_variables(self, variables: Any, key: Array) -> Any:
         return with_part(variables, BONUS_NAME, self.on_zeros(key, 1)[1])
 
-    def blank_carry(self, games: int) -> Any:
+    def blank_carry(self, num_envs: int) -> Any:
         """Its values are never read, since an episode's start makes it anew."""
         return jax.tree.map(
-            jnp.zeros_like, jax.eval_shape(lambda key: self.on_zeros(key, games)[0][0], KEY)
+            jnp.zeros_like, jax.eval_shape(lambda key: self.on_zeros(key, num_envs)[0][0], KEY)
         )
 
     def started(
@@ -69,11 +69,15 @@ class BoundBonus:
         return restarted(first, _in_types_of(carry, fresh), carry)
 
     def pay(
-        self, variables: Any, carry: Any, first: Array, led_to: Array, features: Array, key: Array
+        self, variables: Any, carry: Any, first: Array, next_obs: Array, features: Array, key: Array
     ) -> tuple[Any, tuple[Any, Array]]:
         """For one step of B games: the variables with new statistics, the carry and the bonus."""
         variables, (after, bonus) = apply_part(
-            self.module, BONUS_NAME, variables, lambda module: module(carry, led_to, features), key
+            self.module,
+            BONUS_NAME,
+            variables,
+            lambda module: module(carry, next_obs, features),
+            key,
         )
         if not getattr(self.module, "pays_first_step", True):
             bonus = jnp.where(first, 0, bonus)

@@ -66,7 +66,7 @@ class Tables(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DeviceBatch:
-    """`chances`, where it is given, holds each level's chance of being drawn."""
+    """`probs`, where it is given, holds each level's chance of being drawn."""
 
     env: Environment
     size: int
@@ -98,21 +98,21 @@ class DeviceBatch:
         carry: Any,
         running: Running,
         steps: int,
-        chances: Any = None,
+        probs: Any = None,
     ) -> tuple[tuple[Any, Running], Any]:
         """As `lax.scan` of `body(step, (carry, running), time)`, which calls that step."""
         games, times = running.games, jnp.arange(steps)
-        if chances is not None:  # What is in store was drawn with other chances.
+        if probs is not None:  # What is in store was drawn with other chances.
             stock = jax.tree.map(jnp.zeros_like, running.stock)
             running = self.resume(games, running.returns)._replace(stock=stock)
         if self.segment(steps):
-            return scan_from_stock(self, body, carry, running, times, chances)
+            return scan_from_stock(self, body, carry, running, times, probs)
         listed = None
         if self.stocks_up:
             draw = jax.vmap(jax.vmap(self.level_of, (None, 0, None)), (0, 0, None))
-            levels = draw(games.keys, games.episodes[:, None] + 1 + times, chances)
+            levels = draw(games.keys, games.episodes[:, None] + 1 + times, probs)
             listed = Listed(levels, games.episodes)
-        step = partial(self.step, chances=chances, stock=listed)
+        step = partial(self.step, probs=probs, stock=listed)
         return jax.lax.scan(partial(body, step), (carry, running), times)
 
     def segment(self, steps: int) -> int:
@@ -134,7 +134,7 @@ class DeviceBatch:
         self,
         running: Running,
         actions: Array,
-        chances: Array | None = None,
+        probs: Array | None = None,
         stock: Stock | Listed | None = None,
     ) -> tuple[Running, Outcome]:
         games, reserve, returns, _ = running
@@ -144,7 +144,7 @@ class DeviceBatch:
             # Under a vmap over seeds, a cond would run at every step, and a loop does not.
             reserve = jax.lax.while_loop(
                 lambda reserve: jnp.any(done & (reserve.episodes == games.episodes)),
-                lambda reserve: self._refill(games, reserve, done, chances),
+                lambda reserve: self._refill(games, reserve, done, probs),
                 reserve,
             )
         following = reserve[:2] if stock is None else self._from_stock(games, stock)
@@ -197,10 +197,10 @@ class DeviceBatch:
     def stock_bytes(self, steps: int) -> int:
         return 0 if self.kept_bytes() else self.size * self.segment(steps) * self._state_bytes()
 
-    def level_of(self, key: Array, episode: Array, chances: Array | None = None) -> Array:
+    def level_of(self, key: Array, episode: Array, probs: Array | None = None) -> Array:
         key = jax.random.fold_in(key, episode)
-        if chances is not None:
-            place = jax.random.choice(key, self.levels.size, p=chances)
+        if probs is not None:
+            place = jax.random.choice(key, self.levels.size, p=probs)
         else:
             place = jax.random.randint(key, (), 0, self.levels.size)
         return (
@@ -221,19 +221,19 @@ class DeviceBatch:
         slots = (games.episodes + 1) % stock.levels.shape[1]
         return jax.tree.map(lambda ring: take(ring, slots), stock[:2])
 
-    def _refill(self, games: BatchState, reserve: Reserve, done: Array, chances: Any) -> Reserve:
+    def _refill(self, games: BatchState, reserve: Reserve, done: Array, probs: Any) -> Reserve:
         # It must read `reserve`, or XLA hoists it out of the loop and runs it at every step.
         episodes = jnp.maximum(reserve.episodes, games.episodes + 1)
         if self.starts is not None or not self.env.costly_levels:
-            return Reserve(*self.start(games.keys, episodes, chances), episodes)
+            return Reserve(*self.start(games.keys, episodes, probs), episodes)
         # First the games that are waiting, then others whose reserve is used up.
         urgency = (reserve.episodes == games.episodes) * (1.0 + done)
         _, rows = jax.lax.top_k(urgency, -(-self.size // REFILLED_SHARE))
-        fresh = Reserve(*self.start(games.keys[rows], episodes[rows], chances), episodes[rows])
+        fresh = Reserve(*self.start(games.keys[rows], episodes[rows], probs), episodes[rows])
         return jax.tree.map(lambda old, new: old.at[rows].set(new), reserve, fresh)
 
-    def start(self, keys: Array, episodes: Array, chances: Array | None) -> tuple[Any, Array]:
-        levels = jax.vmap(self.level_of, (0, 0, None))(keys, episodes, chances)
+    def start(self, keys: Array, episodes: Array, probs: Array | None) -> tuple[Any, Array]:
+        levels = jax.vmap(self.level_of, (0, 0, None))(keys, episodes, probs)
         return self._states_of(levels), levels
 
     def _states_of(self, levels: Array) -> Any:

@@ -69,8 +69,8 @@ class DeviceAsHostBatch:
         self._running, observations = self._reset(self._tables, self._key)
         return np.array(observations), np.array(self._running.games.levels)
 
-    def step(self, actions: np.ndarray, chances: np.ndarray | None = None) -> Outcome:
-        self._running, outcome = self._step(self._tables, self._running, actions, chances)
+    def step(self, actions: np.ndarray, probs: np.ndarray | None = None) -> Outcome:
+        self._running, outcome = self._step(self._tables, self._running, actions, probs)
         return jax.tree.map(np.array, outcome)
 
     def close(self) -> None:

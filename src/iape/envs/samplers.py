@@ -31,7 +31,7 @@ class Sampler(Protocol):
     def update(self, state: Any, played: Visits) -> Any:
         """Runs after each rollout."""
 
-    def chances(self, state: Any, heads: Array, num_heads: int) -> Array | None:
+    def probs(self, state: Any, heads: Array, num_heads: int) -> Array | None:
         """Each level's chance during the next rollout, given the head that owns each."""
 
 
@@ -43,7 +43,7 @@ class Uniform:
     def update(self, state: None, played: Visits) -> None:
         return None
 
-    def chances(self, state: None, heads: Array, num_heads: int) -> None:
+    def probs(self, state: None, heads: Array, num_heads: int) -> None:
         return None
 
 
@@ -96,7 +96,7 @@ class LevelReplay:
             lengths,
         )
 
-    def chances(self, state: Priorities, heads: Array, num_heads: int) -> Array:
+    def probs(self, state: Priorities, heads: Array, num_heads: int) -> Array:
         def total(values: Array) -> Array:
             return jax.ops.segment_sum(values.astype(float), heads, num_heads)[heads]
 
@@ -121,14 +121,14 @@ def probe_sampler(label: str, sampler: Any, options: Options) -> Probe:
     def use(visits: Visits) -> Any:
         first = sampler.init(levels, 2)
         after = sampler.update(first, visits)
-        return first, after, sampler.chances(after, jnp.arange(levels) % 2, 2)
+        return first, after, sampler.probs(after, jnp.arange(levels) % 2, 2)
 
     with blamed(f"{label} fails on a rollout"):
-        first, after, chances = jax.eval_shape(use, visits)
+        first, after, probs = jax.eval_shape(use, visits)
     if jax.tree.map(describe, first) != jax.tree.map(describe, after):
         raise InputError(f"{label}: `update` must keep the shapes and types that `init` gives")
-    if first is None or getattr(chances, "shape", None) != (levels,):
-        raise InputError(f"{label} must have a state, and `chances` must give one for each level")
+    if first is None or getattr(probs, "shape", None) != (levels,):
+        raise InputError(f"{label} must have a state, and `probs` must give one for each level")
     return Probe(use, (visits,), options)
 
 

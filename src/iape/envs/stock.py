@@ -18,7 +18,7 @@ class Stock(NamedTuple):
 
 
 def scan_from_stock(
-    batch: Any, body: Any, carry: Any, running: Any, times: Array, chances: Any
+    batch: Any, body: Any, carry: Any, running: Any, times: Array, probs: Any
 ) -> Any:
     """Asking at each step whether a level is needed would wait for the host each time.
 
@@ -34,7 +34,7 @@ def scan_from_stock(
             return jax.lax.scan(partial(body, step), both, times)
 
         def attempt(last: Any) -> Any:
-            stock = _topped_up(batch, last[0], both[1].games, chances)
+            stock = _topped_up(batch, last[0], both[1].games, probs)
             played = play(stock)
             short = jnp.any(played[0][1].games.episodes > stock.built)
             spare = jnp.where(short, jnp.minimum(2 * stock.spare + 1, length - 1), stock.spare)
@@ -52,7 +52,7 @@ def scan_from_stock(
     return (carry, after._replace(stock=running.stock and stock)), results
 
 
-def _topped_up(batch: Any, stock: Stock, games: Any, chances: Any) -> Stock:
+def _topped_up(batch: Any, stock: Stock, games: Any, probs: Any) -> Stock:
     """Every game with room gets one more at a time, which takes no longer than for one."""
     length = stock.levels.shape[1]
 
@@ -60,7 +60,7 @@ def _topped_up(batch: Any, stock: Stock, games: Any, chances: Any) -> Stock:
         has_room = stock.built < games.episodes + length
         slots = jnp.where(has_room, (stock.built + 1) % length, length)
         put = jax.vmap(lambda ring, slot, new: ring.at[slot].set(new, mode="drop"))
-        fresh = batch.start(games.keys, stock.built + 1, chances)
+        fresh = batch.start(games.keys, stock.built + 1, probs)
         states, levels = jax.tree.map(lambda ring, new: put(ring, slots, new), stock[:2], fresh)
         return Stock(states, levels, stock.built + has_room, stock.spare)
 

@@ -19,9 +19,9 @@ from iape.games.engine.body_game import (
     step_number,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
 from iape.games.engine.images import themed
+from iape.games.engine.rng import Rng
 from iape.games.engine.scene import (
     Background,
     Layer,
@@ -51,20 +51,20 @@ class World(NamedTuple):
     eaten: Array
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
     half = mode.first_half
     player = player.set(y=1 + half, half_width=half, half_height=half, mirrored=False)
     return Level(player, World(bodies.pool(SLOTS, "vx", "theme", "serial"), jnp.int32(0)))
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     push, (fish, eaten) = grid.push_of(action), state.world
     player, edges = walking.steered(state.player, *push), walking.Outside(*mode.size)
-    player = walking.walk(player, edges, push, x_wins_ties=step_number(dice) % 2 == 0)
+    player = walking.walk(player, edges, push, x_wins_ties=step_number(rng) % 2 == 0)
     fish = fish.drifted()
     player, left, killed, unfinished = _eat(player, fish, mode)
     bites = jnp.sum(fish.alive & ~left)
-    fish, full = bodies.add(fish.only(left).within(mode.size), _newcomer(dice, state.time, mode))
+    fish, full = bodies.add(fish.only(left).within(mode.size), _newcomer(rng, state.time, mode))
     won, player = eaten + bites >= FISH_TO_WIN, walking.turned_by(player, push[0])
     reward = bites + COMPLETION_REWARD * won
     return Turn(player, World(fish, eaten + bites), reward, killed, won, None, full | unfinished)
@@ -95,10 +95,10 @@ def _eat(player: Bodies, fish: Bodies, mode: Rules) -> tuple[Bodies, Array, Arra
     return player.set(half_width=half, half_height=half), left, killed, waiting(half, last).any()
 
 
-def _newcomer(dice: Dice, time: Array, mode: Rules) -> Bodies:
-    comes = dice.pick(10) == 1
-    size, height, direction, speed = dice.fractions(4, 4 * comes)
-    half, rightward, theme = 1.75 * size**1.4 + 0.25, direction < 0.5, dice.pick(3, comes)
+def _newcomer(rng: Rng, time: Array, mode: Rules) -> Bodies:
+    comes = rng.pick(10) == 1
+    size, height, direction, speed = rng.fractions(4, 4 * comes)
+    half, rightward, theme = 1.75 * size**1.4 + 0.25, direction < 0.5, rng.pick(3, comes)
     return bodies.make(
         jnp.where(rightward, -half, SIDE + half),
         height * (SIDE - 2 * half),

@@ -20,10 +20,10 @@ from iape.games.engine.body_game import (
     Turn,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
 from iape.games.engine.images import themed
 from iape.games.engine.placing import free_spot
+from iape.games.engine.rng import Rng
 from iape.games.engine.scene import (
     TURNED,
     Background,
@@ -86,29 +86,27 @@ class Decor(NamedTuple):
     ghosts: Bodies  # [age, slot of its shot]
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
-    boss_theme, hits, rounds, wait, theme, *shot_themes = dice.picks(
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
+    boss_theme, hits, rounds, wait, theme, *shot_themes = rng.picks(
         [4, 9, MOST_ROUNDS, mode.waits, 4, 3, 3], 7
     )
-    attacks = dice.picks([4] * MOST_ROUNDS, rounds + 1)
+    attacks = rng.picks([4] * MOST_ROUNDS, rounds + 1)
     plan = Plan(hits + 1, rounds + 1, wait + 2, attacks, jnp.array(shot_themes))
     boss = _matched(SIDE / 2, SIDE / 2, BOSS_HALF, BOSS_ASPECTS, boss_theme, mode)
     boss = boss.set(vx=0, vy=0, health=plan.hits * plan.rounds, timer=TURN_STEPS)
     player = _matched(0, 0, 0.75, PLAYER_ASPECTS, theme, mode).set(vx=0, vy=0)
-    player = free_spot(dice, player, (0, 0, SIDE, SIDE), boss.scaled(SHIELD_SCALE))
+    player = free_spot(rng, player, (0, 0, SIDE, SIDE), boss.scaled(SHIELD_SCALE))
     player = player.set(y=player.half_height)
-    dice.skip(1)
+    rng.skip(1)
 
-    def try_rock(dice: Dice, rocks: Bodies, wanted: Array) -> tuple[Bodies, None]:
+    def try_rock(rng: Rng, rocks: Bodies, wanted: Array) -> tuple[Bodies, None]:
         lowest = 2 * player.half_height + ROCK_HALF + 0.5
-        y = dice.fraction(wanted) * (6 - lowest - ROCK_HALF) + lowest
-        x = dice.fraction(wanted) * (SIDE - 2 * ROCK_HALF) + ROCK_HALF
-        rock = _matched(x, y, ROCK_HALF, ROCK_ASPECTS, dice.pick(len(ROCK_ASPECTS), wanted), mode)
+        y = rng.fraction(wanted) * (6 - lowest - ROCK_HALF) + lowest
+        x = rng.fraction(wanted) * (SIDE - 2 * ROCK_HALF) + ROCK_HALF
+        rock = _matched(x, y, ROCK_HALF, ROCK_ASPECTS, rng.pick(len(ROCK_ASPECTS), wanted), mode)
         return bodies.add(rocks, rock.only(wanted & ~touches(rock, rocks)))[0], None
 
-    rocks, _ = dice.scan(
-        try_rock, bodies.pool(ROCKS, "theme"), np.arange(ROCKS) <= dice.pick(ROCKS)
-    )
+    rocks, _ = rng.scan(try_rock, bodies.pool(ROCKS, "theme"), np.arange(ROCKS) <= rng.pick(ROCKS))
     shots = bodies.pool(SHOT_SLOTS, "vy", "serial")
     boss_shots = bodies.pool(BOSS_SHOT_SLOTS, "vx", "vy", "age", "serial")
     never = jnp.int32(0)
@@ -118,7 +116,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     return Level(player, world, Decor(jnp.float32(0), bounced, effects.explosion_pool(12), ghosts))
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     world, time, push = state.world, state.time, grid.push_of(action)
     player = walking.steered(state.player, *push, TOP_SPEED)
     player = walking.walk(player, walking.Outside(*mode.size), push)
@@ -138,7 +136,7 @@ def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
         g.only(~s.alive).within(mode.size) for g, s in zip(flying, stopped, strict=True)
     )
 
-    aim, chance, *goal = dice.fractions(4, 4)
+    aim, chance, *goal = rng.fractions(4, 4)
     world = _steer_boss(world, *goal)
     fires = (action == FIRE) & (time - world.last_shot >= RELOAD_STEPS)
     left, _ = bodies.add(

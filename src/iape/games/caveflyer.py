@@ -21,9 +21,9 @@ from iape.games.engine.body_game import (
     Turn,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice, as_fractions
 from iape.games.engine.game import Mode
 from iape.games.engine.images import frames, themed
+from iape.games.engine.rng import Rng, as_fractions
 from iape.games.engine.scene import (
     TURNED,
     Background,
@@ -68,23 +68,23 @@ class Decor(NamedTuple):
     explosions: Bodies
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
     side, most = mode.side, mode.most_things
-    tiles = dice.fractions(side**2, side**2).reshape(side, side) >= 0.5
+    tiles = rng.fractions(side**2, side**2).reshape(side, side) >= 0.5
     tiles = caves.cavern(jax.lax.fori_loop(0, 4, lambda _, tiles: caves.smoothed(tiles), tiles))
-    start, goal = dice.distinct_from(tiles, 2, 2)
+    start, goal = rng.distinct_from(tiles, 2, 2)
     route = caves.route(tiles, start, goal)
     tiles = caves.trimmed(tiles, route) if mode.trimmed else tiles
     tiles = jax.lax.fori_loop(0, 4, lambda _, tiles: caves.smoothed(tiles) | route, tiles)
 
     count, slots = jnp.sum(tiles & ~route) // TILES_A_THING, np.arange(most)
-    dice.run_out(count > most)
-    places = dice.distinct_from(tiles & ~route, 3 * most, 3 * count)
+    rng.run_out(count > most)
+    places = rng.distinct_from(tiles & ~route, 3 * most, 3 * count)
     meteors, targets, enemies = (
         bodies.make(*caves.centre_of(places[kind * count + slots], side), 0.5, slots < count)
         for kind in range(3)
     )
-    speeds, signs, axes = dice.take(3 * most, 3 * count).reshape(most, 3).T
+    speeds, signs, axes = rng.take(3 * most, 3 * count).reshape(most, 3).T
     speeds = (0.1 * as_fractions(speeds) + 0.1) * jnp.where(signs % 2 == 0, -1, 1)
     along_x = as_fractions(axes) < 0.5
     world = World(
@@ -103,7 +103,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     return Level(player.set(x=x, y=y, angle=0), world, decor)
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     world, player, time, (turn, lever) = state.world, state.player, state.time, grid.push_of(action)
     walls, thrust = walking.walls_of(world.walls, mode.size), jnp.asarray(THRUSTS)[lever + 1]
     push = tuple(thrust * part for part in _heading(player))

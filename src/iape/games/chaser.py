@@ -19,9 +19,9 @@ from iape.games.engine.body_game import (
     step_number,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice, nth_true
 from iape.games.engine.game import Mode
 from iape.games.engine.images import frames, themed
+from iape.games.engine.rng import Rng, nth_true
 from iape.games.engine.scene import (
     Background,
     Dots,
@@ -57,21 +57,21 @@ class World(NamedTuple):
     weakened: Array  # When.
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
     side, rooms = mode.side, mode.side // 2 + 1
-    floor, numbers = carving.maze_with_loops(dice, rooms, side), np.arange(side * side)
+    floor, numbers = carving.maze_with_loops(rng, rooms, side), np.arange(side * side)
     # In column order.
-    quarters, odd = 2 * (numbers // side >= rooms) + (numbers % side >= rooms), dice.pick(4)
+    quarters, odd = 2 * (numbers // side >= rooms) + (numbers % side >= rooms), rng.pick(4)
 
-    def place(dice: Dice, _: None, quarter: Array) -> tuple[None, Any]:
+    def place(rng: Rng, _: None, quarter: Array) -> tuple[None, Any]:
         count = jnp.where(quarter == odd, mode.odd_orbs, 1)
-        tiles = dice.distinct_from(floor.T.ravel() & (quarters == quarter), 2, count)
+        tiles = rng.distinct_from(floor.T.ravel() & (quarters == quarter), 2, count)
         return None, (tiles % side * side + tiles // side, np.arange(2) < count)
 
-    tiles, there = map(jnp.ravel, dice.scan(place, None, np.arange(4))[1])
+    tiles, there = map(jnp.ravel, rng.scan(place, None, np.arange(4))[1])
     large_orbs = bodies.make(*caves.centre_of(tiles, side), 0.4, there)
     orbs = floor & ~jnp.any(there & (numbers[:, None] == tiles), axis=1).reshape(side, side)
-    x, y = caves.centre_of(dice.distinct_from(orbs, 1 + mode.enemies, 1 + mode.enemies), side)
+    x, y = caves.centre_of(rng.distinct_from(orbs, 1 + mode.enemies, 1 + mode.enemies), side)
     eggs = bodies.make(x[1:], y[1:], 0.5, vx=0, vy=0, timer=HATCHING_STEPS, serial=0)
     listed = nth_true(floor, numbers).astype(jnp.int16)
     world = World(
@@ -85,8 +85,8 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     return Level(bodies.make(x[0], y[0], 0.5, vx=0, vy=0), world)
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
-    world, time, push, number = state.world, state.time, grid.push_of(action), step_number(dice)
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
+    world, time, push, number = state.world, state.time, grid.push_of(action), step_number(rng)
     walls, player = walking.walls_of(world.walls, mode.size), state.player
     vx, vy = (
         SPEED * jnp.where(a == 0, jnp.sign(v), a)

@@ -18,9 +18,9 @@ from iape.games.engine.body_game import (
     Turn,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
 from iape.games.engine.images import frames, numbered, themed
+from iape.games.engine.rng import Rng
 from iape.games.engine.scene import (
     Background,
     Grid,
@@ -58,16 +58,16 @@ class World(NamedTuple):
     footing: Footing
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
     width, (xs, ys) = mode.side, (np.arange(mode.side), np.arange(HEIGHT)[:, None])
-    theme, wall_theme, difficulty = dice.picks([THEMES, THEMES, 3], 3)
-    count = difficulty**2 + 1 + dice.pick(2 * difficulty + 2)
+    theme, wall_theme, difficulty = rng.picks([THEMES, THEMES, 3], 3)
+    count = difficulty**2 + 1 + rng.pick(2 * difficulty + 2)
 
-    def platform(dice: Dice, start: tuple[Array, Array], index: Array) -> tuple[Any, Any]:
+    def platform(rng: Rng, start: tuple[Array, Array], index: Array) -> tuple[Any, Any]:
         (column, row), made = start, index < count
-        rise, roomy = 3 + dice.pick(3, made), made & (column >= 3) & (column <= width - 3)
-        guarded = roomy & (dice.fraction(roomy) < mode.enemy_chance)
-        way, above = dice.picks([2, 2], 2 * guarded)
+        rise, roomy = 3 + rng.pick(3, made), made & (column >= 3) & (column <= width - 3)
+        guarded = roomy & (rng.fraction(roomy) < mode.enemy_chance)
+        way, above = rng.picks([2, 2], 2 * guarded)
         enemy = bodies.make(
             column + 0.5,
             row + above + 2.5,
@@ -76,29 +76,27 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
             vx=ENEMY_SPEED * (2 * way - 1),
             vy=0,
         )
-        length, side = dice.picks([10, 2], 2 * made)
+        length, side = rng.picks([10, 2], 2 * made)
         side = jnp.where(column < 3, 1, jnp.where(column > width - 3, -1, 2 * side - 1))
         length, row = (
             jnp.minimum(length + 2, jnp.where(side > 0, width - 2 - column, column - 1)),
             row + rise,
         )
-        paid = made & ((dice.fraction(made) < 0.5) | (index == count - 1))
-        coin = bodies.make(
-            column + side * (1 + dice.pick(length, paid)) + 0.5, row + 1.5, 0.3, paid
-        )
+        paid = made & ((rng.fraction(made) < 0.5) | (index == count - 1))
+        coin = bodies.make(column + side * (1 + rng.pick(length, paid)) + 0.5, row + 1.5, 0.3, paid)
         along = (xs - column) * side
         ledge = grid.pack_words(made & (along >= 1) & (along <= length))
-        return (column + side * (1 + dice.pick(length, made)), row), (row, ledge, coin, enemy)
+        return (column + side * (1 + rng.pick(length, made)), row), (row, ledge, coin, enemy)
 
-    start = dice.pick(width - 4) + 2, jnp.int32(0)
-    _, (rows, ledges, coins, enemies) = dice.scan(platform, start, np.arange(MOST_PLATFORMS))
+    start = rng.pick(width - 4) + 2, jnp.int32(0)
+    _, (rows, ledges, coins, enemies) = rng.scan(platform, start, np.arange(MOST_PLATFORMS))
     walls = grid.pack_words(_frame(width)(xs, ys) | (ys == 0))
     walls |= jnp.where(ys == rows, ledges[:, 0], 0).max(axis=1, keepdims=True)
     player = bodies.make(1.5, 1.5, 0.5, vx=0, vy=0, mirrored=False, theme=theme)
     return Level(player, World(walls, wall_theme, coins, enemies, enemies.x, walking.in_the_air()))
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     world, (ax, ay) = state.world, grid.push_of(action)
     walls = walking.walls_of(world.walls, mode.size)
     supported = walking.is_supported(state.player, walls)

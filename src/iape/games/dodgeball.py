@@ -21,11 +21,11 @@ from iape.games.engine.body_game import (
     step_number,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice, modulo
 from iape.games.engine.fusion import rounded
 from iape.games.engine.game import Mode
 from iape.games.engine.images import frames, numbered, themed
 from iape.games.engine.placing import ENGINE_TRIES, free_spot
+from iape.games.engine.rng import Rng, modulo
 from iape.games.engine.scene import (
     TURNED,
     Background,
@@ -81,48 +81,48 @@ class World(NamedTuple):
     last_throw: Array
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
     side, depth, most = mode.side, 2 * mode.exit_half, mode.most_enemies
     player = player.set(half_width=mode.player_half, half_height=mode.player_half)
-    walls, everywhere = _walls(dice, mode), (0, 0, side, side)
+    walls, everywhere = _walls(rng, mode), (0, 0, side, side)
     strips = [
         (0, 0, side, depth),
         (0, side - depth, side, depth),
         (0, 0, depth, side),
         (side - depth, 0, depth, side),
     ]
-    strip, others = tuple(jnp.array(strips)[dice.pick(4)]), bodies.joined(walls, player)
-    door = free_spot(dice, bodies.make(0, 0, mode.exit_half), strip, others, ENGINE_TRIES)
-    player = free_spot(dice, player, everywhere, bodies.joined(walls, door), 64)
-    count = 3 + dice.pick(most - 2)
+    strip, others = tuple(jnp.array(strips)[rng.pick(4)]), bodies.joined(walls, player)
+    door = free_spot(rng, bodies.make(0, 0, mode.exit_half), strip, others, ENGINE_TRIES)
+    player = free_spot(rng, player, everywhere, bodies.joined(walls, door), 64)
+    count = 3 + rng.pick(most - 2)
 
-    def place(dice: Dice, enemies: Bodies, wanted: Array) -> tuple[Bodies, None]:
+    def place(rng: Rng, enemies: Bodies, wanted: Array) -> tuple[Bodies, None]:
         enemy, others = (
             bodies.make(0, 0, mode.enemy_half, wanted),
             bodies.joined(player, walls, door, enemies),
         )
-        return bodies.add(enemies, free_spot(dice, enemy, everywhere, others, 64))[0], None
+        return bodies.add(enemies, free_spot(rng, enemy, everywhere, others, 64))[0], None
 
-    enemies, _ = dice.scan(place, bodies.pool(most), np.arange(most) < count)
-    enemies = enemies.set(theme=dice.pick(ENEMY_THEMES))
-    enemies = enemies.set(**_course(dice.take(3 * most, 3 * count).reshape(most, 3).T))
+    enemies, _ = rng.scan(place, bodies.pool(most), np.arange(most) < count)
+    enemies = enemies.set(theme=rng.pick(ENEMY_THEMES))
+    enemies = enemies.set(**_course(rng.take(3 * most, 3 * count).reshape(most, 3).T))
     own, hostile = (bodies.pool(n, "vx", "vy", "age", "serial") for n in (BALL_SLOTS, 2 * most))
     throw_times = jnp.full(most, 10, jnp.int32)
     world = World(walls, door, enemies, throw_times, own, hostile, jnp.int32(RIGHT), jnp.int32(0))
     return Level(player, world, bodies.pool(4, "age", "theme", "serial"))
 
 
-def _walls(dice: Dice, mode: Rules) -> Bodies:
+def _walls(rng: Rng, mode: Rules) -> Bodies:
     """A room is [start, length] x [x, y]. Each wall takes one, and offers three."""
     half, long = mode.wall_half, 8 * mode.player_half + 0.5
     short = 4 * np.float32(mode.player_half) + 2 * half + 0.5
 
-    def split(dice: Dice, carry: tuple[Array, Array], turn: Array) -> tuple[Any, Bodies]:
+    def split(rng: Rng, carry: tuple[Array, Array], turn: Array) -> tuple[Any, Bodies]:
         rooms, listed = carry
-        taken = dice.pick_from(listed)
-        room, (flat, low) = rooms[taken], dice.fractions(2, 2) < 0.5
+        taken = rng.pick_from(listed)
+        room, (flat, low) = rooms[taken], rng.fractions(2, 2) < 0.5
         flat = (room[1, 1] < long) | (flat & (room[1, 0] >= long))
-        share = 1 - 0.25 * (dice.pick(3) + 1)
+        share = 1 - 0.25 * (rng.pick(3) + 1)
 
         def swapped(pairs: Any) -> Array:
             """Between x and y, and along the wall and across it."""
@@ -140,14 +140,14 @@ def _walls(dice: Dice, mode: Rules) -> Bodies:
         )
         fits = (offered[:, 1].max(axis=1) >= long) & (offered[:, 1].min(axis=1) >= short)
         slots = 1 + 3 * turn + np.arange(3)
-        dice.run_out(~listed.any())
+        rng.run_out(~listed.any())
         x, y = swapped((first + used / 2, middle))
         wall = bodies.make(x, y, tuple(swapped((used / 2, half))))
         return (rooms.at[slots].set(offered), listed.at[taken].set(False).at[slots].set(fits)), wall
 
     slots = 1 + 3 * mode.walls
     start = jnp.zeros((slots, 2, 2)).at[0, 1].set(mode.side), jnp.arange(slots) == 0
-    return dice.scan(split, start, np.arange(mode.walls))[1]
+    return rng.scan(split, start, np.arange(mode.walls))[1]
 
 
 def _course(outputs: Array) -> dict[str, Array]:
@@ -157,7 +157,7 @@ def _course(outputs: Array) -> dict[str, Array]:
     return {"vx": vx, "vy": vy, "timer": 25 + modulo(outputs[2], 50)}
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     world, time, push = state.world, state.time, grid.push_of(action)
     last_move = jnp.where((action < FIRE) & (action != 4), action, world.last_move)
     edges = walking.Outside(*mode.size)
@@ -182,9 +182,7 @@ def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     balls, _ = bodies.add(
         balls, _ball(player.only(throws), grid.push_of(last_move), serial_at(time, OWN_BALL), mode)
     )
-    left, throw_times, thrown = _act(
-        enemies.only(~hit), world.throw_times, player, time, dice, mode
-    )
+    left, throw_times, thrown = _act(enemies.only(~hit), world.throw_times, player, time, rng, mode)
     enemy_balls, full = bodies.add(enemy_balls, thrown)
     balls, enemy_balls = (_clear_of_edges(group, mode) for group in (balls, enemy_balls))
     last_throw = jnp.where(throws, time, world.last_throw)
@@ -195,7 +193,7 @@ def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     if dust := state.decor:
         dust = dust.drifted().scaled(1 / 1.2)
         fresh = enemies.only(hit).set(
-            age=0, theme=step_number(dice) % len(images.CLOUDS), serial=serial_at(time, DUST)
+            age=0, theme=step_number(rng) % len(images.CLOUDS), serial=serial_at(time, DUST)
         )
         dust, _ = bodies.add(dust.only(dust.age <= DUST_LIFETIME), fresh)
     return Turn(
@@ -204,7 +202,7 @@ def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
 
 
 def _act(
-    enemies: Bodies, throw_times: Array, player: Bodies, time: Array, dice: Dice, mode: Rules
+    enemies: Bodies, throw_times: Array, player: Bodies, time: Array, rng: Rng, mode: Rules
 ) -> tuple[Bodies, Array, Bodies]:
     """What an enemy does depends on no output of this step, so all can find theirs at once."""
     in_column, in_row = jnp.abs(enemies.x - player.x) < 1, jnp.abs(enemies.y - player.y) < 1
@@ -212,9 +210,9 @@ def _act(
     chooses = enemies.alive & (enemies.timer == 0)
     used = 3 * chooses + throws
     first = jnp.sum(used * np.tri(len(used), k=-1, dtype=int).T, axis=1)  # The last goes first.
-    course = _course(dice.ahead(first + np.arange(3)[:, None]))
-    throw_times = jnp.where(throws, time + modulo(dice.ahead(first + 3 * chooses), 4), throw_times)
-    dice.skip(used.sum())
+    course = _course(rng.ahead(first + np.arange(3)[:, None]))
+    throw_times = jnp.where(throws, time + modulo(rng.ahead(first + 3 * chooses), 4), throw_times)
+    rng.skip(used.sum())
     dx = jnp.where(in_column, 0, jnp.where(enemies.x < player.x, 1, -1))
     dy = jnp.where(in_column, jnp.where(enemies.y < player.y, 1, -1), 0)
     enemies = enemies.set(

@@ -22,10 +22,10 @@ from iape.games.engine.body_game import (
 )
 from iape.games.engine.brush import whole_world
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice, as_fractions, nth_true
 from iape.games.engine.fusion import apart
 from iape.games.engine.game import Mode
 from iape.games.engine.images import numbered, themed
+from iape.games.engine.rng import Rng, as_fractions, nth_true
 from iape.games.engine.scene import (
     Background,
     Grid,
@@ -72,21 +72,21 @@ class World(NamedTuple):
     last_throw: Array
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
     width, spare = mode.side, HEIGHT - 4 - 4 * mode.walls
     player = player.set(y=PLAYER_HALF)
-    counts = jnp.sum(dice.picks([mode.walls] * spare, spare) == np.arange(mode.walls)[:, None], 1)
+    counts = jnp.sum(rng.picks([mode.walls] * spare, spare) == np.arange(mode.walls)[:, None], 1)
 
-    def wall(dice: Dice, below: Array, count: Array) -> tuple[Array, tuple[Bodies, ...]]:
+    def wall(rng: Rng, below: Array, count: Array) -> tuple[Array, tuple[Bodies, ...]]:
         y = below + 4 + count
-        closed = (count >= 2) & (dice.fraction(count >= 2) < mode.door_chance)
-        share = mode.least_gap + 0.2 * dice.fraction()
+        closed = (count >= 2) & (rng.fraction(count >= 2) < mode.door_chance)
+        share = mode.least_gap + 0.2 * rng.fraction()
         share = jnp.where(
             closed, 0.05 + DOOR_PIECE * jnp.ceil((share + 0.1 - 0.05) / DOOR_PIECE), share
         )
         gap = share * width
-        left = dice.fraction() * (width - gap)
-        right, side = width - left - gap, dice.pick(2, closed)
+        left = rng.fraction() * (width - gap)
+        right, side = width - left - gap, rng.pick(2, closed)
         halves = jnp.array([left, right]) / 2
         return y, (
             bodies.make(jnp.array([left / 2, width - right / 2]), y, (halves, WALL_HALF)),
@@ -98,15 +98,15 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
             ),
         )
 
-    _, (walls, doors, locks) = dice.scan(wall, jnp.int32(0), counts)
-    fruits, junk = 10 + dice.picks([10, 10], 2)
+    _, (walls, doors, locks) = rng.scan(wall, jnp.int32(0), counts)
+    fruits, junk = 10 + rng.picks([10, 10], 2)
     presents = bodies.make(
-        np.arange(width) + 0.5, HEIGHT - 0.5, 0.5, theme=dice.picks([3] * width, width)
+        np.arange(width) + 0.5, HEIGHT - 0.5, 0.5, theme=rng.picks([3] * width, width)
     )
     fixed, slots = bodies.joined(player, walls, doors, locks, presents), np.arange(MOST_FOOD)
 
     # Every try takes two outputs, whichever piece it is for. So all can be made at once.
-    tries = as_fractions(dice.ahead(np.arange(2 * MOST_TRIES))).reshape(MOST_TRIES, 2)
+    tries = as_fractions(rng.ahead(np.arange(2 * MOST_TRIES))).reshape(MOST_TRIES, 2)
     spots = bodies.make(tries[:, 0] * (width - 1) + 0.5, tries[:, 1] * (HEIGHT - 1) + 0.5, 0.5)
     spots, fixed = apart(lambda: (spots, fixed))
     clashes = overlaps(spots, spots) & np.tri(MOST_TRIES, k=-1, dtype=bool).T
@@ -116,10 +116,10 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
 
     free, _ = jax.lax.scan(keep, ~touches(spots, fixed), (np.arange(MOST_TRIES), clashes))
     kept = nth_true(free, slots)
-    dice.skip(2 * (kept[fruits + junk - 1] + 1))
-    dice.run_out(free.sum() < fruits + junk)
+    rng.skip(2 * (kept[fruits + junk - 1] + 1))
+    rng.run_out(free.sum() < fruits + junk)
     food = spots.at(kept).only(slots < fruits + junk)
-    theme, first = dice.picks([mode.food_themes] * MOST_FOOD, fruits + junk), 6 * (slots >= fruits)
+    theme, first = rng.picks([mode.food_themes] * MOST_FOOD, fruits + junk), 6 * (slots >= fruits)
     half_width, half_height = jnp.asarray(FOOD_HALVES)[:, first + mode.shape_of(theme)]
     food = food.set(half_width=half_width, half_height=half_height, theme=first + theme)
     return Level(
@@ -128,7 +128,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     )
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     world, time, push = state.world, state.time, (grid.push_of(action)[0], RISE)
     player = walking.steered(state.player, *push, TOP_SPEED)
     player = walking.walk(player, walking.Outside(*mode.size), push)

@@ -20,9 +20,9 @@ from iape.games.engine.body_game import (
     Turn,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
 from iape.games.engine.images import themed
+from iape.games.engine.rng import Rng
 from iape.games.engine.scene import (
     Background,
     Grid,
@@ -90,11 +90,11 @@ class World(NamedTuple):
         )
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
     most, player = mode.most_lanes, player.set(y=PLAYER_HALF, angle=0, theme=0)
 
     def maybe(choices: int) -> Array:
-        return dice.pick(choices) if mode.varied else jnp.int32(0)
+        return rng.pick(choices) if mode.varied else jnp.int32(0)
 
     def lanes(row: Array, count: Array, speeds: Array, spacing: float, themed: bool) -> Lanes:
         shape = most, int(mode.side / spacing) + 2  # A lane cannot hold more.
@@ -104,32 +104,32 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     def between(fractions: Array, low: float, high: float) -> Array:
         return fractions * (np.float32(high) - np.float32(low)) + low
 
-    row, count, extra = 1 + maybe(2), dice.pick(5 if mode.varied else 4), maybe(4)
+    row, count, extra = 1 + maybe(2), rng.pick(5 if mode.varied else 4), maybe(4)
     road_count, water_count = count + (extra == 2), count + (extra == 3)
-    directions, speeds = dice.fractions(2 * most, 2 * road_count).reshape(most, 2).T
+    directions, speeds = rng.fractions(2 * most, 2 * road_count).reshape(most, 2).T
     speeds = jnp.where(directions < 0.5, 1, -1) * between(speeds, *mode.car_speeds)
     roads = lanes(row, road_count, speeds, 2 * CAR_HALVES[0], themed=True)
     row += road_count + 1 + maybe(2)
-    directions = jnp.where(dice.fraction() < 0.5, 1, -1) * (-1) ** np.arange(most)
-    speeds = directions * between(dice.fractions(most, water_count), *mode.log_speeds)
+    directions = jnp.where(rng.fraction() < 0.5, 1, -1) * (-1) ** np.arange(most)
+    speeds = directions * between(rng.fractions(most, water_count), *mode.log_speeds)
     waters = lanes(row, water_count, speeds, 2 * LOG_HALVES[0], themed=False)
 
-    def turn(dice: Dice, world: World, _: Any) -> tuple[World, None]:
+    def turn(rng: Rng, world: World, _: Any) -> tuple[World, None]:
         # The player is below every lane, so it turns nothing away.
-        return World(*(lanes.drifted() for lanes in _arrivals(dice, world, None, mode))), None
+        return World(*(lanes.drifted() for lanes in _arrivals(rng, world, None, mode))), None
 
-    world, _ = dice.scan(turn, World(roads, waters), np.arange(mode.warm_up))
+    world, _ = rng.scan(turn, World(roads, waters), np.arange(mode.warm_up))
     return Level(player, _erased(world, mode))
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     player = _hopped(state.player, action)
     player = walking.walk(player, walking.Outside(*mode.size), grid.push_of(action))
     world, resting = World(*(lanes.drifted() for lanes in state.world)), _at_rest(player)
     hit = touches(player, world.roads.traffic(CAR_HALVES))
     won = resting & overlaps(player, world.finish(mode.side))
 
-    world = _arrivals(dice, _erased(world, mode), player, mode)
+    world = _arrivals(rng, _erased(world, mode), player, mode)
     logs = world.waters.traffic(LOG_HALVES)
     ridden = overlaps(player, logs, FOOTHOLD).any(axis=1)
     in_water = world.waters.holds(player.y.astype(jnp.int32)) & (player.x < mode.side)
@@ -153,7 +153,7 @@ def _hopped(player: Bodies, action: Array) -> Bodies:
     return player.set(vx=vx, vy=vy, angle=angle, theme=pose)
 
 
-def _arrivals(dice: Dice, world: World, player: Bodies | None, mode: Rules) -> World:
+def _arrivals(rng: Rng, world: World, player: Bodies | None, mode: Rules) -> World:
     def arrive(lanes: Lanes, offered: Array, themes: Any, halves: Any, beyond: float) -> Lanes:
         start = jnp.where(lanes.speeds > 0, -beyond, mode.side + beyond)
         added = offered & ~(lanes.alive[:, 0] & (jnp.abs(lanes.x[:, 0] - start) < 2 * halves[0]))
@@ -169,9 +169,9 @@ def _arrivals(dice: Dice, world: World, player: Bodies | None, mode: Rules) -> W
     (roads, waters), cars, themes = world, [], []
     for lane in range(mode.most_lanes):
         there = lane < roads.size
-        cars.append(there & (dice.fraction(there) < jnp.abs(roads.speeds[lane]) / 6))
-        themes.append(dice.pick(CAR_THEMES, cars[-1]))
-    logs = dice.fractions(mode.most_lanes, waters.size) < jnp.abs(waters.speeds) / 2
+        cars.append(there & (rng.fraction(there) < jnp.abs(roads.speeds[lane]) / 6))
+        themes.append(rng.pick(CAR_THEMES, cars[-1]))
+    logs = rng.fractions(mode.most_lanes, waters.size) < jnp.abs(waters.speeds) / 2
     return World(
         arrive(roads, jnp.array(cars), jnp.array(themes), CAR_HALVES, 0.25),
         arrive(waters, logs & (np.arange(mode.most_lanes) < waters.size), None, LOG_HALVES, 0.45),

@@ -21,9 +21,9 @@ from iape.games.engine.body_game import (
     step_number,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
 from iape.games.engine.images import frames, numbered, themed
+from iape.games.engine.rng import Rng
 from iape.games.engine.scene import (
     Background,
     Bar,
@@ -79,31 +79,29 @@ class World(NamedTuple):
     footing: Footing
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
     xs, ys = np.arange(SIDE), np.arange(SIDE)[:, None]
-    difficulty, wall_theme = dice.pick(3) + 1, dice.pick(WALL_THEMES)
-    count, hardest = dice.pick(difficulty) + difficulty, difficulty == 3
+    difficulty, wall_theme = rng.pick(3) + 1, rng.pick(WALL_THEMES)
+    count, hardest = rng.pick(difficulty) + difficulty, difficulty == 3
 
-    def section(dice: Dice, carry: Any, made: Array) -> tuple[Any, Any]:
+    def section(rng: Rng, carry: Any, made: Array) -> tuple[Any, Any]:
         tiles, start, base, low = carry
-        ledges, end, height, top = made * (dice.pick(2, made) + 1), start, base, jnp.int32(0)
+        ledges, end, height, top = made * (rng.pick(2, made) + 1), start, base, jnp.int32(0)
         for ledge in range(2):
             there = ledge < ledges
-            rise = dice.pick(2 if mode.easy else 4, there) + 1 + hardest
-            down = (base >= 49) | (dice.fraction(there & (base < 49)) < 0.4)
+            rise = rng.pick(2 if mode.easy else 4, there) + 1 + hardest
+            down = (base >= 49) | (rng.fraction(there & (base < 49)) < 0.4)
             own = base + jnp.where(down, -rise, rise)
             own = jnp.where((ledge == 1) & (jnp.abs(own - height) <= 1), height + 2, own)
-            right = start + ledge + dice.pick(3, there) + (3 if mode.easy else 1)
-            gap = dice.pick(2 + (difficulty > 1), there) + (
-                hardest if mode.easy else difficulty - 1
-            )
+            right = start + ledge + rng.pick(3, there) + (3 if mode.easy else 1)
+            gap = rng.pick(2 + (difficulty > 1), there) + (hardest if mode.easy else difficulty - 1)
             tiles = jnp.where(
                 there & (xs >= start + ledge) & (xs < right) & (ys == own - 1), WALL, tiles
             )
             end, height = jnp.where(there, right + gap, end), jnp.where(there, own, height)
             top, low = jnp.maximum(top, height), jnp.minimum(low, height)
-        mined = made & (dice.fraction(made) < 0.25 * (difficulty - 1))
-        column = start + dice.pick(end - start + 1, mined)
+        mined = made & (rng.fraction(made) < 0.25 * (difficulty - 1))
+        column = start + rng.pick(end - start + 1, mined)
         tiles = jnp.where(mined & (xs == column) & (ys == top + 2), BOMB, tiles)
         tiles = jnp.where((xs >= start) & (xs < end) & (ys >= top + 10), WALL, tiles)
         return (tiles, end, height, low), (column, top + 2, mined)
@@ -112,10 +110,10 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
         (ys == 0) | (ys == SIDE - 1) | (xs == 0) | ((xs < FIRST_COLUMN) & ((ys < 32) | (ys >= 40)))
     )
     start = frame.astype(np.int8), *map(jnp.int32, (FIRST_COLUMN, FIRST_HEIGHT, FIRST_HEIGHT))
-    (tiles, end, height, low), (columns, rows, mined) = dice.scan(
+    (tiles, end, height, low), (columns, rows, mined) = rng.scan(
         section, start, np.arange(MOST_SECTIONS) < count
     )
-    mushroom = bodies.make(end + 0.5, height + 0.5, 0.5, theme=dice.pick(6))
+    mushroom = bodies.make(end + 0.5, height + 0.5, 0.5, theme=rng.pick(6))
     closing = ((xs == end) & ((ys == height - 1) | (ys >= height + 6))) | (xs > end)
     walls = (tiles == WALL) | closing | ((xs >= FIRST_COLUMN) & (ys <= low - 3))
     bombs = bodies.make(columns + 0.5, rows + 0.5, 0.5, mined & ~walls[rows, columns])
@@ -137,7 +135,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     return Level(bodies.make(1.5, FIRST_HEIGHT + 0.5, 0.5, vx=0, vy=0, mirrored=False), world)
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     world, time, (ax, ay) = state.world, state.time, grid.push_of(action)
     walls = walking.walls_of(world.walls, mode.size)
     supported = walking.is_supported(state.player, walls)
@@ -145,7 +143,7 @@ def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     jumps = supported & ~charges & (world.charge > 0)
     player = player.set(vy=jnp.where(jumps, world.charge * mode.jump_speed, player.vy))
     player = walking.walk(player, walls, (ax, charges), most_parts=walking.FALLING_PARTS)
-    stars = walking.walk(world.stars, walls, sticky=True, x_wins_ties=step_number(dice) % 2 == 0)
+    stars = walking.walk(world.stars, walls, sticky=True, x_wins_ties=step_number(rng) % 2 == 0)
     explosions = effects.grown(world.explosions)
 
     hits = bodies.newest(overlaps(world.bombs, stars, -motion.TOUCH_MARGIN), stars)

@@ -19,10 +19,10 @@ from iape.games.engine.body_game import (
     Turn,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
 from iape.games.engine.images import numbered, themed
 from iape.games.engine.placing import free_spot
+from iape.games.engine.rng import Rng
 from iape.games.engine.scene import (
     Background,
     Bar,
@@ -71,21 +71,21 @@ class World(NamedTuple):
     last_shot: Array
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
-    enemy, other, *_ = dice.picks(np.arange(THEMES, 0, -1), THEMES)
-    directions, speeds = dice.fractions(2 * LANES, 2 * LANES).reshape(LANES, 2).T
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
+    enemy, other, *_ = rng.picks(np.arange(THEMES, 0, -1), THEMES)
+    directions, speeds = rng.fractions(2 * LANES, 2 * LANES).reshape(LANES, 2).T
     speeds = jnp.where(directions < 0.5, 1, -1) * (0.15 + 0.1 * speeds)
     panels = bodies.pool(PANELS)
     if mode.has_panels:
 
-        def place(dice: Dice, panels: Bodies, wanted: Array) -> tuple[Bodies, None]:
+        def place(rng: Rng, panels: Bodies, wanted: Array) -> tuple[Bodies, None]:
             panel, others = bodies.make(0, 0, (1.2, 0.5), wanted), bodies.joined(panels, player)
-            return bodies.add(panels, free_spot(dice, panel, (0, 5, SIDE, 5), others))[0], None
+            return bodies.add(panels, free_spot(rng, panel, (0, 5, SIDE, 5), others))[0], None
 
-        panels, _ = dice.scan(place, panels, np.arange(PANELS) < dice.pick(PANELS + 1))
-    dice.skip(1)
+        panels, _ = rng.scan(place, panels, np.arange(PANELS) < rng.pick(PANELS + 1))
+    rng.skip(1)
     player = bodies.make(0, 0, mode.halves(), vx=0, vy=0, theme=other + (other >= enemy))
-    player = free_spot(dice, player, (0, 0, SIDE, SIDE), bodies.joined(panels, *_legend(mode)))
+    player = free_spot(rng, player, (0, 0, SIDE, SIDE), bodies.joined(panels, *_legend(mode)))
     player = player.set(x=jnp.maximum(player.x, mode.leftmost), y=1 + player.half_height)
     ships, balls = (
         bodies.pool(SHIP_SLOTS, "vx", "theme", "serial"),
@@ -97,7 +97,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     )
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     world, time, push = state.world, state.time, (grid.push_of(action)[0], 0)
     player = walking.steered(state.player, *push, TOP_SPEED)
     player = walking.walk(player, walking.Outside(*mode.size), push)
@@ -115,7 +115,7 @@ def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     ships = ships.only(~hit).within(mode.size)
     balls = balls.only(~spent & ~touches(balls, world.panels)).within(mode.size)
 
-    ship = _proposal(state, dice, mode)
+    ship = _proposal(state, rng, mode)
     ship = ship.only(~touches(ship, bodies.joined(ships, balls, explosions)))
     ships, full = bodies.add(ships, ship)
     fires = (action == FIRE) & (time - world.last_shot >= RELOAD_STEPS)
@@ -135,9 +135,9 @@ def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
     return Turn(player, world, sunk + COMPLETION_REWARD * won, fuel <= 0, won, None, full)
 
 
-def _proposal(state: State, dice: Dice, mode: Rules) -> Bodies:
-    proposed, half = dice.fraction() < 0.06, mode.ship_half
-    lane, friendly = dice.picks([LANES, 2], 2 * proposed)
+def _proposal(state: State, rng: Rng, mode: Rules) -> Bodies:
+    proposed, half = rng.fraction() < 0.06, mode.ship_half
+    lane, friendly = rng.picks([LANES, 2], 2 * proposed)
     speed = state.world.lane_speeds[lane]
     rows = jnp.asarray((0.11 * np.arange(LANES) + 0.4) * (SIDE / 2 - half) + SIDE / 2)
     return bodies.make(

@@ -37,6 +37,7 @@ class Owned(NamedTuple):
 
 
 def owned(outputs: Outputs, trajectory: Trajectory, settings: LossSettings) -> Owned:
+    """Each step's own head, out of logits [T, B, M, A] and values [T+1, B, M]."""
     policy = ensemble.owner(outputs.logits, trajectory.heads)
     log_probs = ensemble.log_prob_of(policy, trajectory.actions)
     # If the last step ended its episode the final value is unused; if not, the owner is the same.

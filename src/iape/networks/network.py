@@ -40,6 +40,11 @@ class Outputs(NamedTuple):
     beliefs: Any = None  # [..., H]
 
 
+def for_loss(outputs: Outputs) -> Outputs:
+    """Of T + 1 steps. The last is there for its value, and has no action."""
+    return outputs._replace(logits=outputs.logits[:-1])
+
+
 def exact_products() -> Any:
     """Left alone, a TPU multiplies float32 in bfloat16, and a recent GPU in TF32."""
     return jax.default_matmul_precision("highest")
@@ -199,7 +204,7 @@ class Network(nn.Module):
         (_, outputs), changed = self.apply(
             variables, memory, inputs, learning=True, mutable=statistics(variables), rngs=key
         )
-        return variables | kept(variables, changed), outputs._replace(logits=outputs.logits[:-1])
+        return variables | kept(variables, changed), for_loss(outputs)
 
     @nn.nowrap
     def minibatch_shapes(self, steps: int, batch: int) -> tuple[Outputs, Any]:

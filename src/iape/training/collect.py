@@ -46,7 +46,7 @@ class Step(NamedTuple):
     episode_lengths: Array
     discounted: Array | None = None
     cut_values: Array | None = None  # After a truncated step, of the last observation; else 0.
-    led_to: Array | None = None  # For a bonus: the next observation, before any reset or cutout.
+    next_obs: Array | None = None  # For a bonus: the next observation, before any reset or cutout.
     uncovered: Array | None = None
 
 
@@ -93,12 +93,12 @@ def absorb(
     key: Array,
     time: Array,
 ) -> tuple[Actor, Step]:
-    done, paid = outcome.done, outcome.rewards
+    done, rewards = outcome.done, outcome.rewards
     if rates.novelty_bonus is not None:
-        paid += rates.novelty_bonus * outcome.novel
+        rewards += rates.novelty_bonus * outcome.novel
     trajectory = Trajectory(
         actions=choice.actions,
-        rewards=paid,
+        rewards=rewards,
         done=done,
         truncated=outcome.truncated,
         levels=actor.levels,
@@ -109,7 +109,7 @@ def absorb(
     key = jax.random.fold_in(key, 2 * time + 1)
     returns, lengths = actor.returns + outcome.rewards, actor.lengths + 1
     discount = rates.gamma if plan.settings.reward_gamma is None else plan.settings.reward_gamma
-    discounted = None if actor.discounted is None else discount * actor.discounted + paid
+    discounted = None if actor.discounted is None else discount * actor.discounted + rewards
     cut_values = _cut_values(plan, variables, choice, outcome, trajectory.heads, key)
     step = Step(
         actor.inputs,
@@ -134,21 +134,21 @@ def rollout(
     variables: Any,
     actor: Actor,
     batch: DeviceBatch,
-    games: Running,
+    envs: Running,
     key: Array,
-    chances: Array | None = None,
+    probs: Array | None = None,
 ) -> tuple[Rollout, Running]:
     """A whole rollout of an on-device environment."""
 
     def advance(play: Any, carry: tuple[Actor, Running], time: Array) -> tuple[Any, Bundle]:
-        actor, games = carry
+        actor, envs = carry
         choice = choose(plan, variables, actor, key, time)
-        games, outcome = play(games, choice.actions)
+        envs, outcome = play(envs, choice.actions)
         actor, step = absorb(plan, rates, variables, actor, choice, outcome, key, time)
-        return (actor, games), Bundle.of(step)
+        return (actor, envs), Bundle.of(step)
 
-    (final, games), steps = batch.scan(advance, actor, games, plan.settings.rollout, chances)
-    return Rollout(actor.memory, steps.opened(), final), games
+    (final, envs), steps = batch.scan(advance, actor, envs, plan.settings.rollout, probs)
+    return Rollout(actor.memory, steps.opened(), final), envs
 
 
 def final_values(plan: Plan, variables: Any, rollout: Rollout) -> Array:

@@ -20,7 +20,7 @@ from iape.losses import Metrics
 from iape.training import collect
 from iape.training.collect import Actor, Rollout, Step
 from iape.training.plan import Plan, Rates
-from iape.training.step import Loop, Progress, TrainState, first_progress, learn_from, level_chances
+from iape.training.step import Loop, Progress, TrainState, first_progress, learn_from, level_probs
 
 
 class DeviceDriver:
@@ -29,9 +29,9 @@ class DeviceDriver:
     def __init__(self, loop: Loop, layout: Layout) -> None:
         self._layout, self._own_rates = layout, loop.rates
         tables = loop.batch.make_tables(layout.options_for_one_call)
-        self.tables = layout.place(tables, layout.whole)
+        self.tables = layout.place(tables, layout.replicated)
         self._stock_shapes = jax.eval_shape(loop.with_tables(tables).empty_stock)
-        self._shardings = TrainState(layout.whole, layout.split, layout.split)  # type: ignore[arg-type]
+        self._shardings = TrainState(layout.replicated, layout.sharded, layout.sharded)  # type: ignore[arg-type]
         self._init = jax.jit(
             lambda tables, seed: loop.with_tables(tables).init(jax.random.PRNGKey(seed)),
             out_shardings=self._shardings,
@@ -45,13 +45,13 @@ class DeviceDriver:
         def compiled(function: Any, shardings: TrainState) -> Any:
             return jax.jit(
                 function,
-                out_shardings=((shardings, shardings.games), layout.whole),
+                out_shardings=((shardings, shardings.games), layout.replicated),
                 donate_argnums=1,
                 compiler_options=layout.compiler_options,
             )
 
         self._chunk = compiled(chunk, self._shardings)
-        self._stacked = TrainState(layout.whole, *[layout.split_after_time] * 2)  # type: ignore[arg-type]
+        self._stacked = TrainState(layout.replicated, *[layout.sharded_after_time] * 2)  # type: ignore[arg-type]
         self._chunks = compiled(jax.vmap(chunk, (None, 0, None, None)), self._stacked)
 
     def initial(self, seed: int) -> TrainState:
@@ -99,22 +99,24 @@ class HostDriver:
         self._own_rates, self.tables = rates, None
         self._batch: HostBatch | None = None
         self._steps: Step | None = None
-        whole, split = layout.whole, layout.split
+        replicated, sharded = layout.replicated, layout.sharded
         self._init = jax.jit(
             lambda seed: first_progress(plan, rates, jax.random.PRNGKey(seed))[0],
-            out_shardings=whole,
+            out_shardings=replicated,
         )
-        self._start = jax.jit(partial(collect.start, plan), out_shardings=split)
-        self._draws = jax.jit(lambda p: (p.keys()[0], level_chances(plan, p)), out_shardings=whole)
-        self._choose = jax.jit(partial(collect.choose, plan), out_shardings=split)
+        self._start = jax.jit(partial(collect.start, plan), out_shardings=sharded)
+        self._draws = jax.jit(
+            lambda p: (p.keys()[0], level_probs(plan, p)), out_shardings=replicated
+        )
+        self._choose = jax.jit(partial(collect.choose, plan), out_shardings=sharded)
         self._absorb = jax.jit(
             partial(_absorb_into, plan),
-            out_shardings=(split, layout.split_after_time),
+            out_shardings=(sharded, layout.sharded_after_time),
             donate_argnums=0,
         )
         self._learn = jax.jit(
             partial(learn_from, plan),
-            out_shardings=(whole, split, whole),
+            out_shardings=(replicated, sharded, replicated),
             donate_argnums=1,
             compiler_options=layout.compiler_options,
         )
@@ -136,7 +138,7 @@ class HostDriver:
                 self._plan.settings.num_envs // jax.process_count(), self._levels, seed
             )
             first = self._batch.reset()
-        self._progress: Progress = self._layout.place(progress, self._layout.whole)
+        self._progress: Progress = self._layout.place(progress, self._layout.replicated)
         self._actor = self._start(*self._layout.join_rows(first), self._progress.key)
         self._rates = _placed(rates or self._own_rates, self._layout)
 
@@ -153,12 +155,12 @@ class HostDriver:
         """One rollout. Its arrays are reused by the next."""
         assert self._batch is not None
         variables, memory = self._progress.learner.variables, self._actor.memory
-        key, chances = self._draws(self._progress)
-        chances = jax.device_get(chances)
+        key, probs = self._draws(self._progress)
+        probs = jax.device_get(probs)
         for time in range(self._plan.settings.rollout):
             choice = self._choose(variables, self._actor, key, time)
             with together():  # Or an error in one host's game would leave the others waiting.
-                outcome = self._batch.step(self._layout.own_rows(choice.actions), chances)
+                outcome = self._batch.step(self._layout.own_rows(choice.actions), probs)
             step = self._actor, choice, self._layout.join_rows(outcome), key
             self._actor, self._steps = self._absorb(
                 self._steps, time, self._rates, variables, *step
@@ -191,7 +193,7 @@ def _absorb_into(plan: Plan, steps: Step | None, time: Array, *given: Any) -> tu
 
 
 def _placed(rates: Rates, layout: Layout) -> Rates:
-    return layout.place(jax.tree.map(np.float32, rates), layout.whole)
+    return layout.place(jax.tree.map(np.float32, rates), layout.replicated)
 
 
 def _zeros(shapes: Any, seeds: tuple[int, ...] = ()) -> Any:

@@ -1,4 +1,4 @@
-"""The passes over a rollout: for each minibatch, the objective, its gradient and an update."""
+"""The epochs over a rollout: for each minibatch, the objective, its gradient and an update."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +15,7 @@ from iape.loops import Bundle
 from iape.losses import Metrics, Trajectory
 from iape.networks import Inputs, Outputs
 from iape.networks.modules import apply_part
-from iape.networks.network import CRITIC, encode, exact_products
+from iape.networks.network import CRITIC, encode, exact_products, for_loss
 from iape.training import by_rows, minibatches
 from iape.training.collect import Rollout, Step
 from iape.training.minibatches import Minibatch
@@ -53,7 +53,7 @@ def first_state(plan: Plan, rates: Rates, key: Array) -> LearnerState:
     )
 
 
-def passes(
+def run_epochs(
     plan: Plan, rates: Rates, state: LearnerState, rollout: Rollout, final_values: Array, key: Array
 ) -> tuple[LearnerState, Metrics]:
     settings, steps = plan.settings, rollout.steps
@@ -67,8 +67,8 @@ def passes(
     def one_minibatch(state: LearnerState, turn: tuple[Array, Array]) -> Any:
         own = partial(gradients_on, plan, rates, take(rollout, turn[0]), turn[1])
         names = [name for name in state.variables["params"] if name not in plan.trained_apart]
-        variables, moments, metrics = update(plan, rates, own, optimizer, names, *state[:2])
-        return LearnerState(variables, moments, state.apart), Bundle.of(metrics, rank=0)
+        variables, opt_state, metrics = update(plan, rates, own, optimizer, names, *state[:2])
+        return LearnerState(variables, opt_state, state.apart), Bundle.of(metrics, rank=0)
 
     with exact_products():
         seen = steps.inputs.observations, rollout.final.inputs.observations
@@ -88,7 +88,7 @@ def passes(
     return state, {**norms, **jax.tree.map(jnp.mean, metrics), **first}
 
 
-def passes_apart(
+def run_epochs_apart(
     plan: Plan, rates: Rates, state: LearnerState, steps: Step, targets: Array, key: Array
 ) -> tuple[LearnerState, Metrics]:
     """A critic and a bonus each learn with an optimiser of their own, from shuffled steps."""
@@ -105,20 +105,20 @@ def passes_apart(
         def one_minibatch(carry: Any, turn: tuple[Array, Array]) -> Any:
             taken = minibatches.take_rows(rows, turn[0].ravel())
             own = partial(differentiate, partial(error, taken, turn[1]))
-            variables, moments, found = update(plan, rates, own, optimizer, [name], *carry)
-            return (variables, moments), found["loss"]
+            variables, opt_state, found = update(plan, rates, own, optimizer, [name], *carry)
+            return (variables, opt_state), found["loss"]
 
         with exact_products():
             turns = order, jax.random.split(for_errors, len(order))
             start = state.variables, state.apart[name]
-            (variables, moments), losses = jax.lax.scan(one_minibatch, start, turns)
+            (variables, opt_state), losses = jax.lax.scan(one_minibatch, start, turns)
         metrics[f"{name}_loss"] = losses.mean()
-        return state._replace(variables=variables, apart=state.apart | {name: moments})
+        return state._replace(variables=variables, apart=state.apart | {name: opt_state})
 
     if plan.network.critic:
         state = fit(state, CRITIC, streams.CRITIC, partial(critic_error, plan), seen, targets)
     if plan.bonus and plan.bonus.trains:
-        rows = seen, steps.trajectory.actions, steps.led_to
+        rows = seen, steps.trajectory.actions, steps.next_obs
         state = fit(state, BONUS_NAME, streams.BONUS_LOSS, plan.bonus.error, *rows)
     return state, metrics
 
@@ -139,9 +139,9 @@ def update(
     optimizer: optax.GradientTransformation,
     names: list[str],
     variables: Any,
-    moments: Any,
+    opt_state: Any,
 ) -> tuple[Any, Any, Metrics]:
-    """One step of the weights under these names: the variables, the moments and the metrics."""
+    """One step of the weights under these names: new variables and opt_state, and the metrics."""
     everything = variables["params"]
     params = {name: everything[name] for name in names}
     gradients, reach, (variables, metrics) = gradients_of(variables, params)
@@ -149,9 +149,9 @@ def update(
     trained = jax.tree.map(jnp.multiply, params, reach)
     if rates.l2 is not None and not decays(plan):  # The optimiser adds this penalty's gradient.
         metrics["loss"] += rates.l2 * optax.tree.norm(trained, squared=True)
-    steps, moments = optimizer.update(gradients, moments, trained)
+    steps, opt_state = optimizer.update(gradients, opt_state, trained)
     variables = {**variables, "params": everything | optax.apply_updates(params, steps)}
-    return variables, moments, {**metrics, "gradient_norm": optax.tree.norm(gradients)}
+    return variables, opt_state, {**metrics, "gradient_norm": optax.tree.norm(gradients)}
 
 
 def differentiate(objective: Objective, variables: Any, params: Any) -> Gradients:
@@ -167,8 +167,7 @@ def gradients_on(
         return plan.network.apply(_with(variables, params), None, inputs)[1]
 
     def score(outputs: Outputs) -> Any:
-        outputs = outputs._replace(logits=outputs.logits[:-1])
-        return _score(plan, rates, batch, key, variables, outputs)
+        return _score(plan, rates, batch, jax.random.split(key)[1], variables, for_loss(outputs))
 
     def row_by_row(params: Any) -> Gradients:
         found = by_rows.gradients_by_rows(network, lambda o: score(o)[0], batch.inputs, params)
@@ -187,8 +186,9 @@ def objective(
     plan: Plan, rates: Rates, batch: Minibatch, key: Array, variables: Any
 ) -> tuple[Array, tuple[Any, Metrics]]:
     """The loss, without Eq. 33's penalty."""
-    replay = partial(plan.network.replay, variables, batch.memory, key=jax.random.split(key)[0])
-    return _score(plan, rates, batch, key, *replay(batch.inputs), replay)
+    network_key, loss_key = jax.random.split(key)
+    replay = partial(plan.network.replay, variables, batch.memory, key=network_key)
+    return _score(plan, rates, batch, loss_key, *replay(batch.inputs), replay)
 
 
 def _score(
@@ -206,7 +206,7 @@ def _score(
         batch.trajectory,
         batch.inputs.observations,
         lambda observations: replay(batch.inputs._replace(observations=observations))[1],
-        jax.random.split(key)[1],
+        key,
     )
     own = {name: jnp.asarray(value, jnp.float32) for name, value in own.items()}
     metrics = {**_diagnose(plan, outputs.logits, batch.trajectory), **own, "loss": total}

@@ -17,12 +17,12 @@ class Minibatch(NamedTuple):
     trajectory: Trajectory
 
 
-def minibatch_order(key: Array, games: int, minibatch: int, passes: int) -> Array:
+def minibatch_order(key: Array, num_envs: int, minibatch: int, epochs: int) -> Array:
     """For each update, which game to take from each of `minibatch` equal runs of games.
 
     A run lies on one device, so no frames cross devices, and the order is the same on any number.
     """
-    picks = jnp.tile(jnp.arange(games // minibatch)[:, None], (passes, 1, minibatch))
+    picks = jnp.tile(jnp.arange(num_envs // minibatch)[:, None], (epochs, 1, minibatch))
     return jax.random.permutation(key, picks, axis=1, independent=True).reshape(-1, minibatch)
 
 
@@ -46,9 +46,9 @@ def take_minibatch(rollout: Rollout, picks: Array) -> Minibatch:
     return Minibatch(take(rollout.memory, 0), inputs, take(rollout.steps.trajectory, 1))
 
 
-def step_order(key: Array, steps: int, games: int, minibatch: int, passes: int) -> Array:
+def step_order(key: Array, steps: int, num_envs: int, minibatch: int, epochs: int) -> Array:
     """For each update, [steps, minibatch] of the rollout's steps, each as time * games + game."""
-    picks = jnp.tile(jnp.arange(steps * games), (passes, 1))
+    picks = jnp.tile(jnp.arange(steps * num_envs), (epochs, 1))
     return jax.random.permutation(key, picks, axis=1, independent=True).reshape(
         -1, steps, minibatch
     )

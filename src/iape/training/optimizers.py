@@ -18,9 +18,9 @@ def decays(plan: Plan) -> bool:
     return plan.settings.optimizer == "muon"
 
 
-def make_optimizer(plan: Plan, rates: Rates, passes: int) -> optax.GradientTransformation:
+def make_optimizer(plan: Plan, rates: Rates, epochs: int) -> optax.GradientTransformation:
     settings = plan.settings
-    updates = settings.iterations * passes * (settings.num_envs // settings.minibatch)
+    updates = settings.iterations * epochs * (settings.num_envs // settings.minibatch)
     is_slowed = settings.slow_heads and plan.network.heads > 1 and plan.network.own_scale is None
 
     def at_rate(directions: Any, rate: float) -> optax.GradientTransformation:

@@ -34,10 +34,10 @@ def bonuses(plan: Plan, variables: Any, rollout: Rollout, key: Array) -> tuple[A
         return jnp.asarray(encoder.apply(own, frames, False, method=encode), float)
 
     def pay(carry: tuple[Any, Any], step: Any) -> tuple[Any, Array]:
-        first, seen, led_to, (for_start, for_step) = step
+        first, seen, next_obs, (for_start, for_step) = step
         before = bonus.started(*carry, first, seen, features_of(seen), for_start)
         changed, (after, paid) = bonus.pay(
-            carry[0], before, first, led_to, features_of(led_to), for_step
+            carry[0], before, first, next_obs, features_of(next_obs), for_step
         )
         return (changed, after), paid
 
@@ -46,7 +46,7 @@ def bonuses(plan: Plan, variables: Any, rollout: Rollout, key: Array) -> tuple[A
         rows = (
             steps.inputs.first,
             seen,
-            steps.led_to,
+            steps.next_obs,
             jax.random.split(key, (plan.settings.rollout, 2)),
         )
         (changed, carry), paid = jax.lax.scan(pay, (variables, rollout.final.bonus), rows)

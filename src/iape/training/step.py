@@ -12,9 +12,10 @@ from iape.envs.batching import DeviceBatch
 from iape.envs.samplers import Visits
 from iape.jax_settings import usual_jax, usual_key
 from iape.losses import Metrics, per_sequence
-from iape.training import collect, learn, rewards
+from iape.training import collect, learn
 from iape.training.collect import Rollout
 from iape.training.plan import Plan, Rates
+from iape.training.rewards import bonuses, scaled
 
 
 class Progress(NamedTuple):
@@ -45,24 +46,24 @@ def first_progress(plan: Plan, rates: Rates, key: Array) -> tuple[Progress, Arra
     return Progress(for_run, jnp.int32(0), learner, sampler, played), for_levels, for_observations
 
 
-def level_chances(plan: Plan, progress: Progress) -> Array | None:
+def level_probs(plan: Plan, progress: Progress) -> Array | None:
     """Of each training level, during this iteration's rollout. None is uniform."""
     if progress.sampler is None:
         return None
     heads = ensemble.head_of(jnp.asarray(plan.settings.train_range.numbers()), plan.network.heads)
-    return plan.sampler.chances(progress.sampler, heads, plan.network.heads)
+    return plan.sampler.probs(progress.sampler, heads, plan.network.heads)
 
 
 def step(
     plan: Plan, rates: Rates, batch: DeviceBatch, state: TrainState
 ) -> tuple[TrainState, Metrics]:
     """For games on the device. Games on the host are collected by `drivers.HostDriver`."""
-    progress, actor, games = state
+    progress, actor, envs = state
     variables, key = progress.learner.variables, progress.keys()[0]
-    chances = level_chances(plan, progress)
-    rollout, games = collect.rollout(plan, rates, variables, actor, batch, games, key, chances)
+    probs = level_probs(plan, progress)
+    rollout, envs = collect.rollout(plan, rates, variables, actor, batch, envs, key, probs)
     progress, actor, metrics = learn_from(plan, rates, progress, rollout)
-    return TrainState(progress, actor, games), metrics
+    return TrainState(progress, actor, envs), metrics
 
 
 def learn_from(
@@ -72,31 +73,31 @@ def learn_from(
     variables, metrics = progress.learner.variables, collect.metrics(plan, steps)
 
     # What the learner is paid.
-    variables, paid = rewards.scaled(variables, steps)
+    variables, rewards = scaled(variables, steps)
     if plan.bonus is not None:  # After the scaling, so that one weight suits tasks of any size.
         own = streams.of(key, streams.BONUS)
-        variables, rollout, bonus = rewards.bonuses(plan, variables, rollout, own)
-        paid, metrics = paid + rates.bonus_weight * bonus, {"bonus": bonus.mean(), **metrics}
-    paid *= rates.reward_scale
-    metrics["largest_reward"] = jnp.abs(paid).max()
+        variables, rollout, bonus = bonuses(plan, variables, rollout, own)
+        rewards, metrics = rewards + rates.bonus_weight * bonus, {"bonus": bonus.mean(), **metrics}
+    rewards *= rates.reward_scale
+    metrics["largest_reward"] = jnp.abs(rewards).max()
     metrics["value_size"] = jnp.abs(steps.trajectory.behaviour_values).mean()
     if steps.cut_values is not None:  # What a truncation left unpaid.
-        paid += rates.gamma * steps.cut_values
-    trajectory = steps.trajectory._replace(rewards=paid)
+        rewards += rates.gamma * steps.cut_values
+    trajectory = steps.trajectory._replace(rewards=rewards)
     rollout = rollout._replace(steps=steps._replace(trajectory=trajectory))
 
     # Whatever the loss, the sampler and the log use GAE from the values that were acted on.
     final_values = collect.final_values(plan, variables, rollout)
     values = jnp.concatenate([trajectory.behaviour_values, final_values[None]])
     discounts = jnp.where(trajectory.done, 0.0, rates.gamma)
-    advantages = per_sequence(returns.gae, paid, discounts, values, decay=rates.gae_lambda)
+    advantages = per_sequence(returns.gae, rewards, discounts, values, decay=rates.gae_lambda)
     targets = advantages + trajectory.behaviour_values
     explained = jnp.where(targets.var() > 0, 1 - advantages.var() / targets.var(), 0.0)
 
-    # The passes over the rollout.
+    # The epochs over the rollout.
     learner = progress.learner._replace(variables=variables)
-    learner, learned = learn.passes(plan, rates, learner, rollout, final_values, key)
-    learner, errors = learn.passes_apart(plan, rates, learner, steps, targets, key)
+    learner, learned = learn.run_epochs(plan, rates, learner, rollout, final_values, key)
+    learner, errors = learn.run_epochs_apart(plan, rates, learner, steps, targets, key)
     # Only now, so that the learner scaled each observation as the actor did.
     variables = plan.network.having_seen(learner.variables, steps.inputs.observations)
 

@@ -150,12 +150,12 @@ class PlayerBatch:
         observations = [self._start(index, None) for index in range(len(self._players))]
         return np.stack(observations), self._levels.copy()
 
-    def step(self, actions: np.ndarray, chances: np.ndarray | None = None) -> Outcome:
+    def step(self, actions: np.ndarray, probs: np.ndarray | None = None) -> Outcome:
         steps = [
             player.step(int(action)) for player, action in zip(self._players, actions, strict=True)
         ]
         observations = [
-            self._start(index, chances) if step.done else step.observation
+            self._start(index, probs) if step.done else step.observation
             for index, step in enumerate(steps)
         ]
         return Outcome(
@@ -171,10 +171,10 @@ class PlayerBatch:
         for player in self._players:
             player.close()
 
-    def _start(self, index: int, chances: np.ndarray | None) -> np.ndarray:
-        if chances is None:
+    def _start(self, index: int, probs: np.ndarray | None) -> np.ndarray:
+        if probs is None:
             self._levels[index] = self._random.integers(self._range.start, self._range.stop)
         else:
-            shares = chances.astype(float) / chances.sum(dtype=float)
+            shares = probs.astype(float) / probs.sum(dtype=float)
             self._levels[index] = self._range.start + self._random.choice(len(shares), p=shares)
         return self._players[index].reset(int(self._levels[index]))

@@ -113,8 +113,8 @@ class ProcgenBatch:
         frames, info = self._pool.reset()
         return frames, info["level_seed"]
 
-    def step(self, actions: np.ndarray, chances: np.ndarray | None = None) -> Outcome:
-        assert chances is None
+    def step(self, actions: np.ndarray, probs: np.ndarray | None = None) -> Outcome:
+        assert probs is None
         frames, rewards, won_or_lost, timed_out, info = self._pool.step(self._actions[actions])
         done = won_or_lost | timed_out  # The benchmark's time limit ends an episode for good.
         levels, last = info["level_seed"], frames

@@ -9,8 +9,8 @@ from jax import Array
 
 from iape.games.coinrun import world
 from iape.games.coinrun.world import NONE, SIZE, Columns, Enemies, Level, Look, Patrols
-from iape.games.engine.dice import Dice
 from iape.games.engine.mersenne import first_outputs
+from iape.games.engine.rng import Rng
 
 OUTPUTS = 128  # A level makes at most 124 picks.
 FIRST_COLUMN = 5
@@ -59,12 +59,12 @@ class Site(NamedTuple):
 def generate(number: Array, *, hard: bool) -> tuple[Level, Enemies, Array]:
     """The last is the number of outputs used."""
     outputs = first_outputs(number, OUTPUTS)
-    look, dice = _pick_look(outputs, hard)
-    difficulty = dice.pick(3) + 1
-    plan = Plan(difficulty, dice.pick(difficulty) + difficulty, dice.pick(3))
+    look, rng = _pick_look(outputs, hard)
+    difficulty = rng.pick(3) + 1
+    plan = Plan(difficulty, rng.pick(difficulty) + difficulty, rng.pick(3))
     site, squads = jax.lax.scan(
         partial(_add_section, outputs, plan, hard),
-        _empty_site(dice.cursor),
+        _empty_site(rng.cursor),
         jnp.arange(world.MAX_SECTIONS) < plan.sections,
     )
     index = jnp.arange(SIZE)
@@ -76,16 +76,16 @@ def generate(number: Array, *, hard: bool) -> tuple[Level, Enemies, Array]:
     return Level(columns, site.crate_themes, patrols, look), enemies, site.cursor
 
 
-def _pick_look(outputs: Array, hard: bool) -> tuple[Look, Dice]:
-    dice = Dice(outputs)
-    (offset,) = dice.fractions(1, 1)
-    background = dice.pick(world.BACKGROUNDS)
-    dice.cursor += 2
+def _pick_look(outputs: Array, hard: bool) -> tuple[Look, Rng]:
+    rng = Rng(outputs)
+    (offset,) = rng.fractions(1, 1)
+    background = rng.pick(world.BACKGROUNDS)
+    rng.cursor += 2
     if not hard:
-        return Look(jnp.int32(0), offset, jnp.int32(0), jnp.int32(0)), dice
+        return Look(jnp.int32(0), offset, jnp.int32(0), jnp.int32(0)), rng
     return Look(
-        background, offset, dice.pick(world.PLAYER_THEMES), dice.pick(world.GROUND_THEMES)
-    ), dice
+        background, offset, rng.pick(world.PLAYER_THEMES), rng.pick(world.GROUND_THEMES)
+    ), rng
 
 
 def _empty_site(cursor: Array) -> Site:
@@ -101,62 +101,60 @@ def _empty_site(cursor: Array) -> Site:
 def _add_section(
     outputs: Array, plan: Plan, hard: bool, site: Site, built: Array
 ) -> tuple[Site, Squad]:
-    dice = Dice(outputs, site.cursor)
+    rng = Rng(outputs, site.cursor)
     extra = plan.difficulty // 3
-    rise = dice.pick(4) + 1 + extra
+    rise = rng.pick(4) + 1 + extra
     must_drop = site.height >= ALWAYS_DROP_HEIGHT
     may_drop = ~must_drop & (site.height >= MAY_DROP_HEIGHT)
-    drops = must_drop | (may_drop & (dice.pick(2, may_drop) == 1))
-    width = dice.pick(2 * plan.difficulty) + 3 + extra
+    drops = must_drop | (may_drop & (rng.pick(2, may_drop) == 1))
+    width = rng.pick(2 * plan.difficulty) + 3 + extra
     height = jnp.maximum(site.height + jnp.where(drops, -rise, rise), 1)
     may_be_pit = (width > 7) & (height > 3)
-    is_pit = may_be_pit & (dice.pick(20, may_be_pit) >= plan.difficulty)
+    is_pit = may_be_pit & (rng.pick(20, may_be_pit) >= plan.difficulty)
 
     index = jnp.arange(SIZE)
     end = site.column + width
     columns = _write(site.columns, built & (index >= site.column) & (index < end), ground=height)
     flat = Section(site.column, width, height, built & ~is_pit)
-    columns, crate_themes, flat_squad = _add_flat(
-        dice, plan, hard, flat, columns, site.crate_themes
-    )
-    columns, pit_squad = _add_pit(dice, plan, flat._replace(built=built & is_pit), columns)
+    columns, crate_themes, flat_squad = _add_flat(rng, plan, hard, flat, columns, site.crate_themes)
+    columns, pit_squad = _add_pit(rng, plan, flat._replace(built=built & is_pit), columns)
     # A wall or the coin in the same tile hides a fence: see `tile_at`.
     columns = _write(columns, built & ((index == site.column - 1) | (index == end)), fence=height)
     squad = jax.tree.map(partial(jnp.where, is_pit), pit_squad, flat_squad)
     column, height = jnp.where(built, end, site.column), jnp.where(built, height, site.height)
-    return Site(columns, crate_themes, column, height, dice.cursor), squad
+    return Site(columns, crate_themes, column, height, rng.cursor), squad
 
 
 def _add_flat(
-    dice: Dice, plan: Plan, hard: bool, section: Section, columns: Columns, crate_themes: Array
+    rng: Rng, plan: Plan, hard: bool, section: Section, columns: Columns, crate_themes: Array
 ) -> tuple[Columns, Array, Squad]:
     def spot(when: Array) -> Array:
-        return jnp.where(when, section.start + 1 + dice.pick(section.width - 2, when), NONE)
+        return jnp.where(when, section.start + 1 + rng.pick(section.width - 2, when), NONE)
 
     index = jnp.arange(SIZE)
     roomy = section.built & (section.width > 3)
-    saw = spot(roomy & (dice.pick(10, section.built) < 2 * plan.difficulty))
+    saw = spot(roomy & (rng.pick(10, section.built) < 2 * plan.difficulty))
     columns = _write(columns, index == saw, saw=section.height)
-    has_enemy = roomy & (dice.pick(10, section.built) < plan.difficulty) & hard
+    has_enemy = roomy & (rng.pick(10, section.built) < plan.difficulty) & hard
     enemy = spot(has_enemy)
-    squad = _pick_squad(dice, has_enemy.astype(jnp.int32), enemy, section.height)
+    squad = _pick_squad(rng, has_enemy.astype(jnp.int32), enemy, section.height)
     stacks = []
     for earlier in crate_themes:
         column = spot(section.built)
-        placed = section.built & (dice.pick(2, section.built) == 1)
+        placed = section.built & (rng.pick(2, section.built) == 1)
         placed &= (column != saw) & (column != enemy)
-        count = placed * (dice.pick(world.MAX_STACK_HEIGHT, placed) + 1)
-        themes = dice.picks([world.CRATE_THEMES] * world.MAX_STACK_HEIGHT, count)
+        count = placed * (rng.pick(world.MAX_STACK_HEIGHT, placed) + 1)
+        themes = rng.picks([world.CRATE_THEMES] * world.MAX_STACK_HEIGHT, count)
         columns = _write(columns, index == column, crates=jnp.maximum(columns.crates, count))
         here = (jnp.arange(world.MAX_STACK_HEIGHT) < count)[:, None] & (index == column)
         stacks.append(jnp.where(here, themes[:, None].astype(jnp.int8), earlier))
     return columns, jnp.stack(stacks), squad
 
 
-def _add_pit(dice: Dice, plan: Plan, section: Section, columns: Columns) -> tuple[Columns, Squad]:
-    left_bank = dice.pick(3, section.built) + 1
-    gap = section.width - left_bank - (dice.pick(3, section.built) + 1)
-    depth = dice.pick(section.height - 3, section.built) + 1
+def _add_pit(rng: Rng, plan: Plan, section: Section, columns: Columns) -> tuple[Columns, Squad]:
+    left_bank = rng.pick(3, section.built) + 1
+    gap = section.width - left_bank - (rng.pick(3, section.built) + 1)
+    depth = rng.pick(section.height - 3, section.built) + 1
     start = section.start + left_bank
     into_gap = jnp.arange(SIZE) - start
     in_gap = section.built & (into_gap >= 0) & (into_gap < gap)
@@ -164,18 +162,18 @@ def _add_pit(dice: Dice, plan: Plan, section: Section, columns: Columns) -> tupl
     columns = _write(columns, in_gap & (plan.hazard == LAVA_PITS), lava=depth)
     columns = _write(columns, in_gap & (plan.hazard == SAW_PITS), saw=1)
     count = jnp.where(section.built & (plan.hazard == ENEMY_PITS), gap, 0)
-    squad = _pick_squad(dice, count, start, jnp.int32(1))
+    squad = _pick_squad(rng, count, start, jnp.int32(1))
 
     has_island = section.built & (gap > 4)
-    offset = dice.pick(2, has_island) + jnp.where(gap == 5, 1, 2)
-    toss = dice.pick(2, has_island)
+    offset = rng.pick(2, has_island) + jnp.where(gap == 5, 1, 2)
+    toss = rng.pick(2, has_island)
     length = jnp.where(gap == 7, 5 - offset - toss, toss + 1)
     on_island = has_island & (into_gap >= offset) & (into_gap < offset + length)
     return _write(columns, on_island, island=section.height - 1), squad
 
 
-def _pick_squad(dice: Dice, count: Array, column: Array, row: Array) -> Squad:
-    picks = dice.picks([2, world.ENEMY_THEMES] * world.MAX_SECTION_ENEMIES, 2 * count)
+def _pick_squad(rng: Rng, count: Array, column: Array, row: Array) -> Squad:
+    picks = rng.picks([2, world.ENEMY_THEMES] * world.MAX_SECTION_ENEMIES, 2 * count)
     directions = (jnp.arange(world.MAX_SECTION_ENEMIES) < count) * (2 * picks[::2] - 1)
     vx = ENEMY_SPEED * directions.astype(jnp.float32)
     return Squad(count, column, row, vx, picks[1::2].astype(jnp.int8))

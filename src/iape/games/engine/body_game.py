@@ -13,8 +13,8 @@ from jax import Array
 from iape.games.engine import bodies, mersenne, views
 from iape.games.engine.bodies import Bodies
 from iape.games.engine.camera import View
-from iape.games.engine.dice import Dice, modulo
 from iape.games.engine.game import Game, Mode
+from iape.games.engine.rng import Rng, modulo
 from iape.games.engine.scene import Layer, Look
 from iape.games.engine.sight import Seen, Sight
 from iape.games.engine.walking import RUNNING_SPEED, Tiles
@@ -65,13 +65,13 @@ class BodyGame(Game):
 
     @staticmethod
     @abstractmethod
-    def build(dice: Dice, player: Bodies, mode: Any) -> Level:
+    def build(rng: Rng, player: Bodies, mode: Any) -> Level:
         """From the fifth output on. The player is where the first four put it."""
 
     @staticmethod
     @abstractmethod
-    def play(state: State, action: Array, dice: Dice, mode: Any) -> Turn:
-        """The time has grown already, and the dice are past the step's number."""
+    def play(state: State, action: Array, rng: Rng, mode: Any) -> Turn:
+        """The time has grown already, and the rng is past the step's number."""
 
     @abstractmethod
     def seen(self, state: State) -> tuple[Sequence[Seen | Tiles], Sequence[Any]]:
@@ -147,20 +147,20 @@ class BodyGame(Game):
         return x, y
 
 
-def step_number(dice: Dice) -> Array:
-    return modulo(dice.outputs[0], STEP_NUMBERS)
+def step_number(rng: Rng) -> Array:
+    return modulo(rng.outputs[0], STEP_NUMBERS)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _start(game: type[BodyGame], mode: Mode, level: Array) -> State:
     words = mersenne.first_words(level, mode.outputs)
-    dice = Dice(mersenne.temper(words[mersenne.WORDS :]))
-    offset, background = dice.fraction(), dice.pick(len(game.backgrounds))
-    x, y = (dice.fraction() * (length - 2 * PLAYER_HALF) + PLAYER_HALF for length in mode.size)
-    built = game.build(dice, bodies.make(x, y, PLAYER_HALF, vx=0, vy=0), mode)
-    twister = mersenne.running_on(words, dice.cursor) if mode.step_outputs else None
+    rng = Rng(mersenne.temper(words[mersenne.WORDS :]))
+    offset, background = rng.fraction(), rng.pick(len(game.backgrounds))
+    x, y = (rng.fraction() * (length - 2 * PLAYER_HALF) + PLAYER_HALF for length in mode.size)
+    built = game.build(rng, bodies.make(x, y, PLAYER_HALF, vx=0, vy=0), mode)
+    twister = mersenne.running_on(words, rng.cursor) if mode.step_outputs else None
     no = jnp.bool_(False)
-    return State(*built, Look(background, offset), twister, jnp.int32(0), no, dice.cursor, no)
+    return State(*built, Look(background, offset), twister, jnp.int32(0), no, rng.cursor, no)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -169,13 +169,13 @@ def _advance(
 ) -> tuple[State, Array, Array]:
     state, twister = state._replace(time=state.time + 1), state.twister
     words = twister.upcoming(mode.step_outputs) if twister else jnp.zeros(1, jnp.uint32)
-    dice = Dice(mersenne.temper(words), 1)
-    turn = game.play(state, action, dice, mode)
+    rng = Rng(mersenne.temper(words), 1)
+    turn = game.play(state, action, rng, mode)
     state = state._replace(
         player=turn.player,
         world=turn.world,
         decor=turn.decor,
-        twister=twister.after(words, dice.cursor) if twister else None,
+        twister=twister.after(words, rng.cursor) if twister else None,
         won=turn.won,
         overflowed=state.overflowed | turn.overflowed,
     )

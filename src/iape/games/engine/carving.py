@@ -10,12 +10,12 @@ import numpy as np
 from jax import Array
 
 from iape.games.engine import grid
-from iape.games.engine.dice import Dice
+from iape.games.engine.rng import Rng
 
 NEVER = 2**30  # In place of a wall's turn.
 
 
-def carve(dice: Dice, rooms: Array, side: int) -> Array:
+def carve(rng: Rng, rooms: Array, side: int) -> Array:
     """A maze of `rooms` a side, in the corner of a grid [side, side].
 
     For each tile, a number that rises in the order in which tiles became floor, or NEVER.
@@ -23,7 +23,7 @@ def carve(dice: Dice, rooms: Array, side: int) -> Array:
     all_gates = _gates(side)
     inside = (np.maximum(*np.divmod(all_gates[:, 2], side)) < 2 * rooms - 1).astype(jnp.int32)
     count, turns = 2 * rooms * (rooms - 1), np.arange(len(all_gates))
-    places = _original_places(dice.picks(count - turns, count))
+    places = _original_places(rng.picks(count - turns, count))
     listed = jnp.zeros(len(turns), jnp.int32).at[jnp.where(inside, jnp.cumsum(inside) - 1, NEVER)]
     gates = jnp.asarray(all_gates)[listed.set(turns, mode="drop")[places]]
 
@@ -38,21 +38,21 @@ def carve(dice: Dice, rooms: Array, side: int) -> Array:
     return jnp.full(side * side, NEVER).at[gates].min(order).reshape(side, side)
 
 
-def maze_with_loops(dice: Dice, rooms: int, side: int) -> Array:
+def maze_with_loops(rng: Rng, rooms: int, side: int) -> Array:
     """The floor of a maze in the corner of a grid [side, side], with its dead ends opened."""
     carved = 2 * rooms - 1
-    floor = jnp.pad(carve(dice, jnp.int32(rooms), carved) < NEVER, (0, side - carved))
+    floor = jnp.pad(carve(rng, jnp.int32(rooms), carved) < NEVER, (0, side - carved))
     numbers = np.arange(side * side).reshape(side, side)
 
     def dead_ends(floor: Array) -> Array:
         return floor & (sum(beside.astype(jnp.int8) for beside in grid.sides(floor, False)) == 1)
 
-    def open_one(dice: Dice, floor: Array, tile: Array) -> Array:
+    def open_one(rng: Rng, floor: Array, tile: Array) -> Array:
         xs, ys = tile % side + grid.SIDES[:, 0], tile // side + grid.SIDES[:, 1]
-        chosen = dice.pick_from(grid.is_inside(side, xs, ys) & ~floor[ys, xs])
+        chosen = rng.pick_from(grid.is_inside(side, xs, ys) & ~floor[ys, xs])
         return floor | (numbers == (ys * side + xs)[chosen])
 
-    return dice.sweep(dead_ends, open_one, floor)
+    return rng.sweep(dead_ends, open_one, floor)
 
 
 def _gates(side: int) -> np.ndarray:

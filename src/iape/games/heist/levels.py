@@ -13,10 +13,10 @@ from jax import Array
 
 from iape.games.engine import grid
 from iape.games.engine.carving import NEVER, carve
-from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
 from iape.games.engine.images import TOP_DOWN_BACKGROUNDS
 from iape.games.engine.mersenne import first_outputs
+from iape.games.engine.rng import Rng
 
 COLOURS = 3
 MIN_ROOMS = 3
@@ -42,24 +42,24 @@ class Level(NamedTuple):
 @partial(jax.jit, static_argnums=1)
 def generate(number: Array, mode: Mode) -> Level:
     side = mode.side
-    dice = Dice(first_outputs(number, mode.outputs), 1)  # The background's offset has no effect.
-    background = dice.pick(len(TOP_DOWN_BACKGROUNDS))
-    dice.cursor += 2
-    difficulty = dice.pick((side - 3) // 2)
+    rng = Rng(first_outputs(number, mode.outputs), 1)  # The background's offset has no effect.
+    background = rng.pick(len(TOP_DOWN_BACKGROUNDS))
+    rng.cursor += 2
+    difficulty = rng.pick((side - 3) // 2)
     rooms = difficulty + MIN_ROOMS
     in_memory_mode = mode.view < side
-    wanted = dice.pick(4) if in_memory_mode else jnp.minimum(difficulty + dice.pick(2), COLOURS)
-    floor = carve(dice, rooms, side) < NEVER
-    doors, colours = _pick_doors(dice, floor, wanted)
-    start = _pick_start(dice, floor, doors)
-    items, doors = _pick_items(dice, floor, doors, colours, start)
+    wanted = rng.pick(4) if in_memory_mode else jnp.minimum(difficulty + rng.pick(2), COLOURS)
+    floor = carve(rng, rooms, side) < NEVER
+    doors, colours = _pick_doors(rng, floor, wanted)
+    start = _pick_start(rng, floor, doors)
+    items, doors = _pick_items(rng, floor, doors, colours, start)
 
-    corner = dice.picks(jnp.full(2, side - 2 * rooms + 2), 2)
+    corner = rng.picks(jnp.full(2, side - 2 * rooms + 2), 2)
 
     def in_world(tiles: Array) -> Array:
         return corner + jnp.stack([tiles % side, tiles // side], axis=-1)
 
-    places = _scatter_items(dice, in_world(items), colours, side)
+    places = _scatter_items(rng, in_world(items), colours, side)
     centres = in_world(start) + jnp.float32(0.5), in_world(doors) + jnp.float32(0.5)
     floor = grid.placed(floor, corner[0], corner[1])
     return Level(
@@ -71,7 +71,7 @@ def generate(number: Array, mode: Mode) -> Level:
         centres[1],
         places[-1],
         background,
-        dice.cursor,
+        rng.cursor,
     )
 
 
@@ -85,19 +85,19 @@ def _marked(tiles: Array, like: Array) -> Array:
     return np.arange(like.size).reshape(like.shape) == tiles[:, None, None]
 
 
-def _pick_doors(dice: Dice, floor: Array, wanted: Array) -> tuple[Array, Array]:
+def _pick_doors(rng: Rng, floor: Array, wanted: Array) -> tuple[Array, Array]:
     """The doors' tiles, with -1 for those that do not exist, and their number."""
     forks = (floor & (sum(_neighbours(floor.astype(jnp.int8), 0)) >= 3)).ravel()
     enough, count = forks.sum() >= wanted, jnp.minimum(forks.sum(), wanted)
     doors = []
     for index in range(COLOURS):
         # With too few forks, all become doors, and it does not matter in which order.
-        doors.append(jnp.where(index < count, dice.pick_from(forks, enough & (index < count)), -1))
+        doors.append(jnp.where(index < count, rng.pick_from(forks, enough & (index < count)), -1))
         forks &= np.arange(len(forks)) != doors[-1]
     return jnp.array(doors), count
 
 
-def _pick_start(dice: Dice, floor: Array, doors: Array) -> Array:
+def _pick_start(rng: Rng, floor: Array, doors: Array) -> Array:
     is_door = _marked(doors, floor).any(axis=0)
     listed, by_door = (
         (floor & ~is_door).ravel(),
@@ -105,7 +105,7 @@ def _pick_start(dice: Dice, floor: Array, doors: Array) -> Array:
     )
     places = jnp.where(listed, jnp.cumsum(listed) - 1, len(listed))
     tiles = jnp.zeros(len(listed), jnp.int32).at[places].set(np.arange(len(listed)), mode="drop")
-    return tiles[dice.pick_until(listed.sum(), lambda picks: ~by_door.ravel()[tiles[picks]])]
+    return tiles[rng.pick_until(listed.sum(), lambda picks: ~by_door.ravel()[tiles[picks]])]
 
 
 def _flood(floor: Array, doors: Array, start: Array) -> tuple[Array, Array]:
@@ -128,7 +128,7 @@ def _flood(floor: Array, doors: Array, start: Array) -> tuple[Array, Array]:
 
 
 def _pick_items(
-    dice: Dice, floor: Array, doors: Array, colours: Array, start: Array
+    rng: Rng, floor: Array, doors: Array, colours: Array, start: Array
 ) -> tuple[Array, Array]:
     """The tiles of the keys and then of the gem, and the doors' tiles in order of colour."""
     walks, behind = _flood(floor, doors, start)
@@ -141,7 +141,7 @@ def _pick_items(
     earlier, waiting = jnp.zeros(COLOURS, bool), doors >= 0
     keys, coloured = [], []
     for colour in range(COLOURS):
-        keys.append(dice.pick_from(free & (behind == zone), colour < colours))
+        keys.append(rng.pick_from(free & (behind == zone), colour < colours))
         current = behind[approaches] == zone
         # A door in an earlier zone comes first. Of those in this zone, the nearest does.
         rank = jnp.where(earlier, 0, walks[doors]) * floor.size + approaches
@@ -149,13 +149,13 @@ def _pick_items(
         coloured.append(doors[chosen])
         earlier, waiting = earlier | current, waiting & (np.arange(COLOURS) != chosen)
         zone = jnp.where(colour < colours, chosen, zone)
-    return jnp.array([*keys, dice.pick_from(free & (behind == zone))]), jnp.array(coloured)
+    return jnp.array([*keys, rng.pick_from(free & (behind == zone))]), jnp.array(coloured)
 
 
-def _scatter_items(dice: Dice, tiles: Array, colours: Array, side: int) -> Array:
+def _scatter_items(rng: Rng, tiles: Array, colours: Array, side: int) -> Array:
     """Each key and the gem lies somewhere within its tile. They are placed by x, and then by y."""
     present = jnp.append(np.arange(COLOURS) < colours, True)
     order = tiles[:, 0] * side + tiles[:, 1]
     turns = jnp.sum(present & (order < order[:, None]), axis=1)
-    fractions = dice.fractions(2 * len(tiles), 2 * (colours + 1)).reshape(-1, 2)[turns]
+    fractions = rng.fractions(2 * len(tiles), 2 * (colours + 1)).reshape(-1, 2)[turns]
     return (ITEM_FREEDOM * fractions + ITEM_MARGIN) + tiles

@@ -18,10 +18,10 @@ from iape.games.engine.body_game import (
     Turn,
 )
 from iape.games.engine.camera import Span, View
-from iape.games.engine.dice import Dice, nth_true
 from iape.games.engine.game import Mode
 from iape.games.engine.images import frames, themed
 from iape.games.engine.painting import ALL, over
+from iape.games.engine.rng import Rng, nth_true
 from iape.games.engine.scene import (
     Background,
     Grid,
@@ -62,15 +62,15 @@ class World(NamedTuple):
     footing: Footing
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
     def standing_in(tile: Array, halves: tuple[float, float], alive: Any = True) -> Bodies:
         return bodies.make(
             tile % mode.side + 0.5, tile // mode.side + np.float32(halves[1]), halves, alive
         )
 
-    wall_theme, cave = dice.pick(WALL_THEMES), make_cave(dice, mode.side, narrow=bool(mode.compass))
+    wall_theme, cave = rng.pick(WALL_THEMES), make_cave(rng, mode.side, narrow=bool(mode.compass))
     slots, count, zero = np.arange(mode.most_spikes), cave.spikes.sum(), jnp.int32(0)
-    dice.run_out(count > mode.most_spikes)
+    rng.run_out(count > mode.most_spikes)
     carrot = bodies.make(*caves.centre_of(cave.carrot, mode.side), 0.5)
     spikes = standing_in(nth_true(cave.spikes, slots), SPIKE_HALVES, slots < count)
     world = World(
@@ -80,7 +80,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     return Level(player, world, bodies.pool(TRAIL_AGES, "vy", "serial"))
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     world, player, time, (ax, ay) = state.world, state.player, state.time, grid.push_of(action)
     walls = walking.walls_of(world.walls, mode.size)
     supported = walking.is_supported(player, walls)

@@ -20,9 +20,9 @@ from iape.games.engine.body_game import (
     Turn,
 )
 from iape.games.engine.camera import Span, View
-from iape.games.engine.dice import Dice
 from iape.games.engine.game import Mode
 from iape.games.engine.images import frames, numbered, themed
+from iape.games.engine.rng import Rng
 from iape.games.engine.scene import (
     TURNED,
     Background,
@@ -86,10 +86,10 @@ class Decor(NamedTuple):
     turret_explosions: Bodies  # They are far larger.
 
 
-def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
-    queue = make_queue(dice, mode.only_ships, mode.ship_speed)
-    dice.skip(1 + LAST_TIME)  # The player's theme, and each step's number until the finish is made.
-    theme = dice.pick(len(FINISH_HALF_WIDTHS))
+def build(rng: Rng, player: Bodies, mode: Rules) -> Level:
+    queue = make_queue(rng, mode.only_ships, mode.ship_speed)
+    rng.skip(1 + LAST_TIME)  # The player's theme, and each step's number until the finish is made.
+    theme = rng.pick(len(FINISH_HALF_WIDTHS))
     half = jnp.asarray(FINISH_HALF_WIDTHS)[mode.shape_of(theme)]
     finish = bodies.make(
         SIDE + half,
@@ -111,7 +111,7 @@ def build(dice: Dice, player: Bodies, mode: Rules) -> Level:
     return Level(player, world, Decor(effects.explosion_pool(20), effects.explosion_pool(2)))
 
 
-def play(state: State, action: Array, dice: Dice, mode: Rules) -> Turn:
+def play(state: State, action: Array, rng: Rng, mode: Rules) -> Turn:
     world, time, push = state.world, state.time, grid.push_of(action)
     player = walking.steered(state.player, *push, mode.top_speed)
     player = walking.walk(player, walking.Outside(*mode.size), push)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine.dice import Dice, as_fractions, first_true, modulo
+from iape.games.engine.rng import Rng, as_fractions, first_true, modulo
 
 SIDE = 16
 SHIP, METEOR, CLOUD, TURRET, FAST_SHIP = range(4, 9)
@@ -29,27 +29,27 @@ def is_ship(kind: Array) -> Array:
     return (kind == SHIP) | (kind == FAST_SHIP)
 
 
-def make_queue(dice: Dice, only_ships: bool, ship_speed: float) -> Queue:
-    def group(dice: Dice, time: Array, _: Any) -> tuple[Array, Any]:
+def make_queue(rng: Rng, only_ships: bool, ship_speed: float) -> Queue:
+    def group(rng: Rng, time: Array, _: Any) -> tuple[Array, Any]:
         """Only finds where its members' outputs begin."""
         comes = time <= LAST_TIME
-        weight = dice.fraction(comes) * (3 if only_ships else 7)
+        weight = rng.fraction(comes) * (3 if only_ships else 7)
         kind = SHIP + jnp.sum(weight > np.arange(3, 7))
         ships = is_ship(kind)
-        size, theme = dice.picks([MOST_MEMBERS, 7], 2 * (comes & ships))
+        size, theme = rng.picks([MOST_MEMBERS, 7], 2 * (comes & ships))
         size, half = comes * (1 + ships * size), jnp.where(ships, SHIP_HALF, LARGE_HALF)
-        y, first = (SIDE - 2 * half) * dice.fraction(comes) + half, dice.cursor
-        dice.skip(size * (4 + (kind == TURRET)))
-        return time + 10 + dice.pick(20, comes), (time, kind, size, theme, y, first)
+        y, first = (SIDE - 2 * half) * rng.fraction(comes) + half, rng.cursor
+        rng.skip(size * (4 + (kind == TURRET)))
+        return time + 10 + rng.pick(20, comes), (time, kind, size, theme, y, first)
 
-    end, groups = dice.scan(group, 11 + dice.pick(20), np.arange(MOST_GROUPS))
+    end, groups = rng.scan(group, 11 + rng.pick(20), np.arange(MOST_GROUPS))
     sizes = groups[2]
-    dice.run_out((end <= LAST_TIME) | (sizes.sum() > MOST_VISITORS))
+    rng.run_out((end <= LAST_TIME) | (sizes.sum() > MOST_VISITORS))
     made = np.arange(MOST_VISITORS)
     index = jnp.sum(jnp.cumsum(sizes) <= made[:, None], axis=1)
     time, kind, _, theme, y, first = (values[index] for values in groups)
     member = made - (jnp.cumsum(sizes) - sizes)[index]
-    outputs = dice.outputs[first + 4 * member + np.arange(5)[:, None]]
+    outputs = rng.outputs[first + 4 * member + np.arange(5)[:, None]]
 
     ships, turret = is_ship(kind), kind == TURRET
     delay = jnp.where(turret, 20 + modulo(outputs[3], 10), 10 + modulo(outputs[0], 90))

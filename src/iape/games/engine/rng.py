@@ -11,7 +11,7 @@ from jax import Array
 SPARE_PICKS = 16  # For the repeats among distinct picks.
 
 
-class Dice:
+class Rng:
     """Reads the outputs in order while a level or a step is traced. `cursor` is its whole state.
 
     It ends past the last output if a level needed more than there are, and `Game` checks that.
@@ -73,19 +73,19 @@ class Dice:
         """For a level that passes some other bound of ours, so that it is noticed likewise."""
         self.skip(when * (len(self.outputs) + 1))
 
-    def scan(self, turn: Callable[["Dice", Any, Any], Any], carry: Any, items: Any) -> Any:
-        """As `lax.scan`, with `turn(dice, carry, item)`."""
+    def scan(self, turn: Callable[["Rng", Any, Any], Any], carry: Any, items: Any) -> Any:
+        """As `lax.scan`, with `turn(rng, carry, item)`."""
 
         def body(both: Any, item: Any) -> Any:
-            dice = Dice(self.outputs, both[0])
-            carry, result = turn(dice, both[1], item)
-            return (dice.cursor, carry), result
+            rng = Rng(self.outputs, both[0])
+            carry, result = turn(rng, both[1], item)
+            return (rng.cursor, carry), result
 
         (self.cursor, carry), results = jax.lax.scan(body, (self.cursor, carry), items)
         return carry, results
 
     def sweep(
-        self, find: Callable[[Any], Array], change: Callable[["Dice", Any, Array], Any], tiles: Any
+        self, find: Callable[[Any], Array], change: Callable[["Rng", Any, Array], Any], tiles: Any
     ) -> Any:
         """Goes once through the tiles, with one turn for each that `find` marks at that moment."""
 
@@ -95,9 +95,9 @@ class Dice:
 
         def turn(carry: Any) -> Any:
             cursor, tiles, hit = carry
-            dice = Dice(self.outputs, cursor)
-            tiles = change(dice, tiles, hit)
-            return dice.cursor, tiles, next_hit(tiles, hit)
+            rng = Rng(self.outputs, cursor)
+            tiles = change(rng, tiles, hit)
+            return rng.cursor, tiles, next_hit(tiles, hit)
 
         end, start = jax.eval_shape(find, tiles).size, (self.cursor, tiles, next_hit(tiles, -1))
         self.cursor, tiles, _ = jax.lax.while_loop(lambda carry: carry[2] < end, turn, start)
