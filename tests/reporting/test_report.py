@@ -600,6 +600,31 @@ def test_several_games_open_with_one_table_and_one_figure(tmp_path, figures):
     assert "test_chance" not in table(tmp_path, "games", reference="l2")["base (steps=8M)"]
 
 
+def test_runs_on_pixels_stand_beside_the_published_methods(tmp_path, quickly):
+    def add(paid, levels=200, **given):
+        given = {"method": "base", "observation": "pixels"} | given
+        write_run(tmp_path, [(1, 1)] * levels, [(paid, 1)] * 2, **given)
+
+    add(9, env="maze", observation="tiles")
+    add(9, env="maze", method="infinite")
+    add(9, env="maze", mode="hard")
+    add(9, levels=3, env="maze")
+    assert "published" not in write_report(tmp_path).read_text()
+    add(6, env="maze")
+    add(9, env="maze", seed=1)
+    add(10, env="ninja")
+    add(7, env="ninja", method="l2")
+    _, table, source = write_report(tmp_path).read_text().split("## Beside")[1].split("\n\n")[:3]
+    # Maze's returns run from 5 to 10, and Ninja's from 3.5 to 10.
+    assert table.splitlines()[2:] == [
+        "| Maze | 7.5 | n/a | 5.5 | 5.4 | 6.2 | 5.5 | 7.2 |",
+        "| Ninja | 10.0 | 7.0 | 6.0 | 6.9 | 5.8 | 7.2 | 7.0 |",
+        "| Normalised mean | 0.75 | n/a | 0.24 | 0.30 | 0.30 | 0.33 | 0.49 |",
+    ]
+    assert "after 10M steps | PPO | mixreg |" in table
+    assert "arXiv 2010.03934" in source
+
+
 def test_openais_ppo_has_the_normalised_means_of_its_logs():
     for steps, expected in zip(
         openai_ppo.STEPS, ((0.21, 0.31), (0.27, 0.44), (0.35, 0.64)), strict=True

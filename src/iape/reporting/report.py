@@ -19,6 +19,7 @@ from iape.reporting.groups import Condition, Conditions, Group, make_groups
 from iape.reporting.notes import choice_notes, over_games_notes, table_notes
 from iape.reporting.over_games import over_games
 from iape.reporting.overview import overview, published
+from iape.reporting.published import SOURCE, beside_published
 from iape.reporting.records import read_records
 from iape.reporting.renaming import renamed
 from iape.reporting.sweeps import Sweep, chosen, find_sweeps
@@ -77,6 +78,8 @@ class Report:
                 "figure is compared across them."
             )
         self._add_games()
+        if beside := beside_published(conditions):
+            self._blocks += ["## Beside published methods", *beside, SOURCE]
         for condition, sweeps in self._sweeps.items():
             self._add_choice(condition, sweeps)
         if left_out:
