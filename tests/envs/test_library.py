@@ -1,6 +1,7 @@
 """The games as a library, for other people's trainers."""
 
 import pickle
+import runpy
 from functools import partial
 
 import gymnasium
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
-from helpers import ROOT, assert_trees_close, build, code_in, next_rollout, run_python, tiny
+from helpers import ROOT, assert_trees_close, build, next_rollout, run_python, tiny
 from probes import Countdown
 
 import iape
@@ -123,12 +124,11 @@ def test_a_truncation_on_the_device_is_paid_its_last_value_and_is_reported(tmp_p
 
 
 @pytest.mark.full
-def test_the_manuals_lines_for_stable_baselines3_run_on_200_levels():
+def test_the_example_for_stable_baselines3_runs_on_200_levels():
     pytest.importorskip("stable_baselines3", reason="needs the extra `peers`")
-    names = {}
-    exec(code_in("environments.md", "stable_baselines3").replace("1_000_000", "2048"), names)
-    levels = [info["level"] for info in names["games"].step(np.zeros(32, int))[3]]
-    assert names["model"].num_timesteps == 2048
+    model = runpy.run_path(ROOT / "examples/sb3_ppo.py")["train"](2048)
+    levels = [info["level"] for info in model.get_env().step(np.zeros(32, int))[3]]
+    assert model.num_timesteps == 2048
     assert len(set(levels)) > 8 and max(levels) < 200
 
 

@@ -84,7 +84,7 @@ ENV = Environments("env", ENVIRONMENTS, _defaults)
 
 
 def make(name: str, **options: Any) -> Any:
-    """An environment by its name, as `--env` takes it. docs/environments.md lists the options."""
+    """An environment by its name, as `--env` takes it. docs/games.md lists a game's options."""
     return make_named(ENV.load(str(name)), options)
 
 

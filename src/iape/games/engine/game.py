@@ -62,7 +62,7 @@ class Mode:
 
 
 class Game(Environment):
-    """docs/environments.md gives the options. `images` is a folder of Procgen's assets."""
+    """docs/games.md gives the options. `images` is a folder of Procgen's assets."""
 
     modes: ClassVar[Mapping[str, Mode]]
     observations: ClassVar[tuple[str, ...]] = ("tiles", "pixels")
