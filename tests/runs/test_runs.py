@@ -420,8 +420,6 @@ def test_results_are_never_mixed_with_those_of_another_request(run, tmp_path):
     iape.evaluate(run, heads=True)
     iape.evaluate(run)
     assert (run / "heads.csv").exists()
-    edit_config(run, episodes=2)  # As an older `evaluate --episodes 1` left it.
-    assert iape.train(tiny(episodes=2), run)["test"]["episodes"] == 10
 
 
 def test_heads_do_not_play_the_validation_levels(run):

@@ -73,7 +73,7 @@ def test_replaying_a_minibatch_gives_the_actors_log_probabilities(played):
 
 
 def test_each_pass_learns_from_every_game_once():
-    games = np.asarray(minibatch_order(KEY, 12, 3, passes=2)) + 4 * np.arange(3)
+    games = np.asarray(minibatch_order(KEY, 12, 3, epochs=2)) + 4 * np.arange(3)
     assert [sorted(one.ravel()) for one in games.reshape(2, 4, 3)] == [list(range(12))] * 2
 
 
@@ -195,7 +195,7 @@ def test_the_learner_sees_the_cutout_that_the_actor_saw():
 
 
 def test_each_pass_over_shuffled_steps_takes_every_step_once_and_whole(played):
-    order = np.asarray(step_order(KEY, 8, 8, 4, passes=2))
+    order = np.asarray(step_order(KEY, 8, 8, 4, epochs=2))
     assert [sorted(one.ravel()) for one in order.reshape(2, -1)] == [list(range(64))] * 2
     assert len(set(order[0].ravel() % 8)) > 4
     batch = take_steps(jax.device_put(played[2]), order[0])
@@ -318,7 +318,7 @@ def test_the_policy_that_is_named_collects_the_data(given, expected):
 
 def optimizer_of(settings):
     experiment = build(settings)
-    return make_optimizer(experiment.plan, experiment.rates, passes=1)
+    return make_optimizer(experiment.plan, experiment.rates, epochs=1)
 
 
 def test_the_gradient_is_clipped_before_adam_sees_it():
