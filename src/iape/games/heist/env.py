@@ -1,8 +1,6 @@
 """Heist: a thief fetches the keys, in order, to reach the gem."""
 
-import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -27,10 +25,12 @@ from iape.games.engine.scene import (
     Tiling,
 )
 from iape.games.engine.sheet import Sheet
-from iape.games.heist import dynamics, layouts, levels, pixels
+from iape.games.heist import dynamics, layouts, levels
 from iape.games.heist.dynamics import MAX_SPEED, State
 
 MOTION_BINS = 5
+# The keys that are held, in pixels from the top left.
+HELD_SIZE, HELD_RIGHT, HELD_DOWN = np.array([3.84, 2.377], np.float32), 61.6, 3.817
 DIAGONALS = {0: 1, 2: 1, 6: 1, 8: 1}
 
 
@@ -58,10 +58,10 @@ class Heist(LayoutGame):
     backgrounds = images.TOP_DOWN_BACKGROUNDS
     sprites: ClassVar = {
         "wall": themed(51, "kenney/Ground/Dirt/dirtCenter"),
-        "key": themed(2, *pixels.SPRITES[:3], kept=True),
-        "door": themed(1, *pixels.SPRITES[3:6], kept=True),
-        "gem": themed(9, pixels.SPRITES[6]),
-        "player": themed(0, pixels.SPRITES[7]),
+        "key": themed(2, "keyBlue", "keyGreen", "keyRed", kept=True),
+        "door": themed(1, "lock_blue", "lock_green", "lock_red", kept=True),
+        "gem": themed(9, "gemYellow"),
+        "player": themed(0, "spaceAstronauts_008"),
     }
     faults, write_layout = staticmethod(layouts.faults), staticmethod(layouts.write)  # type: ignore[assignment]
 
@@ -111,8 +111,8 @@ class Heist(LayoutGame):
             ),
             Sprites(thief, "player", dynamics.PLAYER_HALF * TURNED),
         ]
-        place = pixels.HELD_RIGHT - pixels.HELD_SIZE[0] * colours, SCREEN.tiles - pixels.HELD_DOWN
-        halves = tuple(pixels.HELD_SIZE / 2)
+        place = HELD_RIGHT - HELD_SIZE[0] * colours, SCREEN.tiles - HELD_DOWN
+        halves = tuple(HELD_SIZE / 2)
         held = bodies.make(*place, halves, state.held, theme=colours, angle=np.pi / 2)
         return (
             Background(),
@@ -126,11 +126,6 @@ class Heist(LayoutGame):
 
     def with_look(self, state: State, other: State) -> State:
         return state._replace(level=state.level._replace(background=other.level.background))
-
-    def own_painter(self, folder: Path) -> tuple[Any, Any]:
-        camera = Camera(self.mode.side, self.mode.view)
-        painter, tables = pixels.load(folder, camera, ties_go_up=self.mode_name == "hard")
-        return functools.partial(pixels.render, painter), tables
 
     def read_layout(self, state: State, look: Array) -> layouts.HeistLayout:
         level, present = state.level, state.standing[:, None]
