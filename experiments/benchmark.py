@@ -55,8 +55,11 @@ class Flags:
         "ppo",
         "quick",
     )
-    """The suites to run. There are also pixels, presets, unbounded, sweep, kernels, one for
-    each game in all its modes, and check, which an accelerator always gets first."""
+    """The suites to run. Training: paper and quick, against PyTorch and sb3-contrib; ppo, against
+    Rejax; presets, on one device and on all cores; unbounded, against 200 levels; and sweep, a
+    study against its commands. Against EnvPool: pixels, for all games; envs, for CoinRun; bodies,
+    for the twelve with sprites; and any other game's name, in all its modes. batch times resets.
+    kernels counts a GPU's, and check compares an accelerator's results with the CPU's."""
     preset: str | None = None
     """paper or quick: the same as --only with that one suite."""
     repeats: cli.Number = "5"

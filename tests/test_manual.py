@@ -45,7 +45,7 @@ def test_the_tutorial_runs(tmp_path):
     (tmp_path / "gae.py").write_text(code_in("tutorial.md", "def loss"))
     for line in re.findall(r"^    python (.*)", text, re.MULTILINE):
         flags = "--steps 2048 --test-levels 10" + " --workers 1" * (".study" in line)
-        run(*shlex.split(line.replace("--steps 2M", flags)))
+        run(*shlex.split(line.replace("--steps 4M", flags)))
     run("-c", code_in("tutorial.md", "iape.record"))
     assert (tmp_path / "runs/new.gif").read_bytes().startswith(b"GIF")
     rows = (tmp_path / "runs/compare/report/table.tex").read_text().splitlines()[3:8]
