@@ -17,6 +17,7 @@ from iape.loops import by_device
 
 AXES = ("NHWC", "HWIO", "NHWC")
 CHUNK_PIXELS = 2048
+THIN_CHANNELS = 16
 TAPS = [(row, column) for row in range(3) for column in range(3)]
 
 
@@ -76,7 +77,7 @@ def _convolve_widely(frames: Array, kernel: Array) -> Array:
 
     So a thin layer makes several neighbouring pixels at once, as the channels of a wider kernel.
     """
-    pixels = 4 if kernel.shape[2] <= 4 else 2 if max(kernel.shape[2:]) <= 16 else 1
+    pixels = 4 if kernel.shape[2] <= 4 else 2 if max(kernel.shape[2:]) <= THIN_CHANNELS else 1
     pixels = math.gcd(pixels, frames.shape[2])
     shifted = [
         jnp.pad(kernel, ((0, 0), (j, pixels - 1 - j), (0, 0), (0, 0))) for j in range(pixels)
@@ -89,19 +90,30 @@ def _convolve_widely(frames: Array, kernel: Array) -> Array:
 
 def _kernel_gradient(frames: Array, upstream: Array) -> Array:
     """One matrix product. Shifting one side across and the other down copies 3 + 3 times, not 9."""
-    _, height, width, channels = frames.shape
+    width, channels = frames.shape[2:]
     if channels < upstream.shape[-1]:  # It is symmetric, and the thinner side is cheaper to turn.
         return _flip(_kernel_gradient(upstream, frames))
     frames = jnp.pad(frames, ((0, 0), (0, 0), (1, 1), (0, 0)))
     across = jnp.concatenate([frames[:, :, j : j + width] for j in range(3)], axis=-1)
-    upstream = jnp.pad(upstream.transpose(3, 0, 1, 2), ((0, 0), (0, 0), (1, 1), (0, 0)))
-    down = jnp.concatenate([upstream[:, :, 2 - i : 2 - i + height] for i in range(3)])
+    is_thin = channels == upstream.shape[-1] <= THIN_CHANNELS
     product = jnp.matmul(
-        down.reshape(len(down), -1),
+        _shifted_down(upstream, turn_last=is_thin),
         across.reshape(-1, 3 * channels),
         preferred_element_type=jnp.float32,
     )
     return product.reshape(3, -1, 3, channels).transpose(0, 2, 3, 1)
+
+
+def _shifted_down(maps: Array, turn_last: bool) -> Array:
+    """[N, H, W, K] -> [3 K, N H W]. Turned last, it is read by a slower product, but not copied."""
+    _, height, _, channels = maps.shape
+    if turn_last:
+        maps = jnp.pad(maps, ((0, 0), (1, 1), (0, 0), (0, 0)))
+        down = jnp.concatenate([maps[:, 2 - i : 2 - i + height] for i in range(3)], axis=-1)
+        return down.reshape(-1, 3 * channels).T
+    maps = jnp.pad(maps.transpose(3, 0, 1, 2), ((0, 0), (0, 0), (1, 1), (0, 0)))
+    down = jnp.concatenate([maps[:, :, 2 - i : 2 - i + height] for i in range(3)])
+    return down.reshape(3 * channels, -1)
 
 
 def _flip(kernel: Array) -> Array:
