@@ -1,4 +1,4 @@
-"""Prints the tables of docs/results.md, from the runs that study.sh and longer.sh have kept."""
+"""Prints the tables of docs/results.md, from the runs that are kept beside it."""
 
 from collections import defaultdict
 from pathlib import Path
