@@ -1,10 +1,10 @@
 """Draws protocol.png, from the logs in docs/results/protocol: python docs/figures/protocol.py"""
 
-import json
 from pathlib import Path
 
 from iape.reporting import figures
 from iape.reporting.words import game_name
+from iape.storage.logs import read_rows
 
 LOGS = Path(__file__).parents[1] / "results" / "protocol"
 # Three seeds' training returns on 200 easy levels, from the logs in openai/train-procgen (MIT).
@@ -18,7 +18,7 @@ THEIRS = {"color": figures.GREY, "marker": "o", "markersize": 4, "linewidth": 0.
 
 figure, panels = figures.panels(len(OPENAI_RETURNS))
 for panel, (game, theirs) in zip(panels, OPENAI_RETURNS.items(), strict=True):
-    rows = [json.loads(line) for line in (LOGS / f"{game}.jsonl").read_text().splitlines()]
+    rows = read_rows(LOGS / game)
     panel.plot(OPENAI_STEPS, theirs, **THEIRS)
     panel.plot([row["step"] for row in rows], [row["episode_return"] for row in rows], **OURS)
     panel.set(title=game_name(game, "easy"), ylabel="Return while training")
