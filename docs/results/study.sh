@@ -22,18 +22,17 @@ study() {
     shift 2
     [ -e "$kept/$name-runs.csv" ] && return
     python -m iape.experiments.study --validation-levels 500 --out "$out" "$@"
+    mkdir -p "$kept"
     for measure in $measures; do
         for run in "$out"/*-seed*/; do
             [ -e "$run/$measure.csv" ] || python -m iape.experiments.evaluate "$run" "--$measure"
         done
-        mkdir -p "$kept"
         # The report has only the means. A comparison at the same seeds needs each run's figures.
         (cd "$out" && awk 'NR == 1 { print "run," $0 }
             FNR > 1 { split(FILENAME, path, "/"); print path[1] "," $0 }' *-seed*/"$measure.csv") \
             > "$kept/$name-$measure.csv"
     done
     [ -z "$measures" ] || python -m iape.experiments.report "$out"
-    mkdir -p "$kept"
     for table in heads table curves runs; do
         [ ! -e "$out/report/$table.csv" ] || cp "$out/report/$table.csv" "$kept/$name-$table.csv"
     done
