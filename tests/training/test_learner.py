@@ -11,6 +11,7 @@ import pytest
 from helpers import assert_trees_close, build, tiny
 from probes import Countdown
 
+import iape
 from iape.losses import Trajectory
 from iape.networks import Inputs
 from iape.training import learn
@@ -135,6 +136,17 @@ def first_heads(**changes):
 
 def test_quicks_heads_start_at_full_size():
     assert [kernel.std() for kernel in first_heads()] == pytest.approx([1, 1], 0.15)
+
+
+def test_the_standard_protocol_starts_from_weights_like_openais():
+    network = build(iape.make_settings(preset="procgen")).plan.network
+    params = jax.device_get(jax.jit(network.initial_variables)(KEY)["params"])
+    for part, gain in (("policy", 0.01), ("value", 1)):
+        columns = params[part]["own"]["kernel"][0] / gain
+        np.testing.assert_allclose(columns.T @ columns, np.eye(columns.shape[1]), atol=1e-5)
+    for kernel in (x for x in jax.tree.leaves(params["encoder"]) if x.ndim > 1):
+        fans = np.prod(kernel.shape[:-2]) * sum(kernel.shape[-2:])
+        assert np.abs(kernel).max() == pytest.approx((6 / fans) ** 0.5, 0.02)
 
 
 def test_the_papers_heads_start_uniform_within_one_over_the_root_of_their_inputs():

@@ -15,6 +15,7 @@ from iape.errors import choose
 from iape.games import GAMES
 from iape.losses import LossSettings
 from iape.losses.registry import LOSS, MAX_PASSES
+from iape.networks.encoders import ENCODER_INITS
 from iape.networks.heads import HEAD_INITS
 from iape.networks.memories import MEMORY
 from iape.networks.network import NORMS
@@ -188,9 +189,12 @@ class TrainingSettings:
         "Who collects the data; auto is the loss's choice.",
         choices=("auto", *ensemble.POLICIES),
     )
+    encoder_init: str = setting(
+        "fan_in", "A built-in encoder's first weights; glorot is OpenAI's.", choices=ENCODER_INITS
+    )
     head_init: str = setting(
         "small",
-        "The heads' first weights: near 0, of full size, or uniform as in the authors' program.",
+        "The heads' first weights; uniform is the authors', and orthogonal is OpenAI's.",
         choices=HEAD_INITS,
     )
     equal_heads: bool = setting(False, "Without that layer: start all heads from the same weights.")

@@ -20,6 +20,7 @@ from iape.losses import LossSettings
 from iape.losses.calling import BoundLoss
 from iape.losses.registry import make_loss, probe_loss
 from iape.networks import Network
+from iape.networks.encoders import ENCODER_INITS
 from iape.networks.memories import make_cell
 from iape.networks.registry import make_encoder, probe_network
 from iape.observations import ObservationSpec
@@ -97,8 +98,8 @@ def make_network(
             f"arrays of shape {list(spec.shape)}: use --encoder dense"
         )
     dtype = jnp.bfloat16 if settings.precision == "bf16" else jnp.float32
-    sizes = {"units": settings.encoder_units, "layers": settings.encoder_layers}
-    sizes["width"] = settings.encoder_width
+    sizes: dict[str, Any] = {"units": settings.encoder_units, "layers": settings.encoder_layers}
+    sizes |= {"width": settings.encoder_width, "inits": ENCODER_INITS[settings.encoder_init]}
     if settings.encoder_width > 1 and not getattr(encoder.found, "needs_picture", False):
         raise InputError(
             f"--encoder-width is for the built-in encoders of pictures, and not for {encoder.label}"

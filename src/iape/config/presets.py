@@ -43,6 +43,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train_levels": 200,
         "memory": "none",
         "norm": "none",
+        "encoder_init": "glorot",
+        "head_init": "orthogonal",
         "num_envs": 64,
         "shuffle_steps": True,
         "learning_rate": 5e-4,

@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.nn.initializers import Initializer
 
 from iape.networks.convolution import convolve
 from iape.networks.pooled_patches import pool_patches
@@ -16,6 +17,11 @@ IMPALA_CHANNELS = (16, 32, 32)
 POOLED_CHANNELS, GLANCES = (16, 32), 4
 SMALL_CHANNELS = 32
 BATCH_NORM_MOMENTUM = 0.9
+# For the dense layers and for the convolutions.
+ENCODER_INITS: dict[str, tuple[Initializer, ...]] = {
+    "fan_in": (nn.initializers.he_normal(), nn.initializers.lecun_normal()),
+    "glorot": (nn.initializers.glorot_uniform(),) * 2,  # TensorFlow's, and so OpenAI's.
+}
 
 
 class Dense(nn.Module):
@@ -27,6 +33,7 @@ class Dense(nn.Module):
     norm: str = "batch"
     dtype: Any = jnp.float32
     width: int = 1  # It multiplies the channels of every convolution.
+    inits: tuple[Initializer, ...] = ENCODER_INITS["fan_in"]
 
     needs_picture: ClassVar[bool] = False
     # Roughly, what the backward pass keeps for each entry of an observation.
@@ -53,8 +60,7 @@ class Dense(nn.Module):
         return nn.relu(features)
 
     def _dense(self, inputs: Array, units: int, name: str) -> Array:
-        initial = nn.initializers.he_normal()
-        return nn.Dense(units, kernel_init=initial, dtype=self.dtype, name=name)(inputs)
+        return nn.Dense(units, kernel_init=self.inits[0], dtype=self.dtype, name=name)(inputs)
 
 
 class Impala(Dense):
@@ -62,11 +68,12 @@ class Impala(Dense):
     activation_bytes: ClassVar[int] = 130
 
     def _maps(self, maps: Array, learning: bool) -> Array:
+        init = self.inits[1]
         for stage, channels in enumerate(IMPALA_CHANNELS):
-            maps = Convolution(self.width * channels, pool=True, name=f"stage{stage}")(maps)
+            maps = Convolution(self.width * channels, init, pool=True, name=f"stage{stage}")(maps)
             for block in range(2):
                 name = f"stage{stage}_block{block}"
-                maps = ResidualBlock(self.norm == "batch", name=name)(maps, learning)
+                maps = ResidualBlock(self.norm == "batch", init, name=name)(maps, learning)
         return nn.relu(maps)
 
 
@@ -89,11 +96,12 @@ class Pooled(Dense):
 
     def _maps(self, maps: Array, learning: bool) -> Array:
         first, second = (self.width * channels for channels in POOLED_CHANNELS)
-        kernel = self.param("patches", nn.initializers.he_normal(), (4 * maps.shape[-1], first))
+        patches_init, init = self.inits
+        kernel = self.param("patches", patches_init, (4 * maps.shape[-1], first))
         bias = self.param("patches_bias", nn.initializers.zeros, (first,))
         maps = nn.relu(pool_patches(maps, kernel.astype(maps.dtype)) + bias.astype(maps.dtype))
-        maps = Convolution(second, pool=True, as_matrix=True, name="stage")(maps)
-        maps = nn.relu(ResidualBlock(False, as_matrix=True, name="block")(maps, learning))
+        maps = Convolution(second, init, pool=True, as_matrix=True, name="stage")(maps)
+        maps = nn.relu(ResidualBlock(False, init, as_matrix=True, name="block")(maps, learning))
         summaries = maps.reshape(len(maps), -1) * 0.25, maps.mean(axis=(1, 2)), self._attended(maps)
         return jnp.concatenate(summaries, axis=1)
 
@@ -131,6 +139,7 @@ ENCODERS = {"impala": Impala, "impoola": Impoola, "pooled": Pooled, "small": Sma
 
 class Convolution(nn.Module):
     channels: int
+    kernel_init: Initializer
     pool: bool = False
     use_bias: bool = True
     as_matrix: bool = False  # Muon moves only matrices.
@@ -139,7 +148,7 @@ class Convolution(nn.Module):
     def __call__(self, maps: Array) -> Array:
         shape = (3, 3, maps.shape[-1], self.channels)
         stored = (math.prod(shape[:3]), self.channels) if self.as_matrix else shape
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), stored).reshape(shape)
+        kernel = self.param("kernel", self.kernel_init, stored).reshape(shape)
         maps = convolve(maps, kernel.astype(maps.dtype), pool=self.pool)
         if self.use_bias:  # It commutes with the max-pool, and is cheaper after it.
             maps += self.param("bias", nn.initializers.zeros, (self.channels,)).astype(maps.dtype)
@@ -148,6 +157,7 @@ class Convolution(nn.Module):
 
 class ResidualBlock(nn.Module):
     batch_norm: bool
+    kernel_init: Initializer
     as_matrix: bool = False
 
     @nn.compact
@@ -155,7 +165,10 @@ class ResidualBlock(nn.Module):
         maps = inputs
         for _ in range(2):
             maps = Convolution(
-                maps.shape[-1], use_bias=not self.batch_norm, as_matrix=self.as_matrix
+                maps.shape[-1],
+                self.kernel_init,
+                use_bias=not self.batch_norm,
+                as_matrix=self.as_matrix,
             )(nn.relu(maps))
             if self.batch_norm:
                 norm = nn.BatchNorm(not learning, momentum=BATCH_NORM_MOMENTUM, dtype=maps.dtype)

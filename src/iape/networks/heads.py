@@ -2,7 +2,7 @@
 
 import flax.linen as nn
 from jax import Array
-from jax.nn.initializers import Initializer, variance_scaling
+from jax.nn.initializers import Initializer, orthogonal, variance_scaling
 
 # For the policy and for the value.
 HEAD_INITS: dict[str, tuple[Initializer, ...]] = {
@@ -11,6 +11,7 @@ HEAD_INITS: dict[str, tuple[Initializer, ...]] = {
     "full": (variance_scaling(1.0, "fan_in", "normal"),) * 2,
     # Within 1 / sqrt(inputs), as in the authors' program.
     "uniform": (variance_scaling(1 / 3, "fan_in", "uniform"),) * 2,
+    "orthogonal": (orthogonal(0.01), orthogonal(1.0)),  # As in OpenAI's PPO.
 }
 
 

@@ -38,7 +38,7 @@ BEFORE_FORMAT_4: Saved = {
     **{"bonus_options": {}, "sampler_options": {}},
     **{"identities": {}, "env_version": 1, "extensions": [], "initial_weights": None},
     **{"format_1_repeats": 0, "notes": [], "asked": [], "learner_since": {}, "versions": {}},
-    "preset_values": {},
+    **{"preset_values": {}, "encoder_init": "fan_in"},
 }
 WINDOWS = {"coinrun": 13, "maze": 5, "heist": 5, "miner": 9}
 GAME_OPTIONS = {"actions": "all", "use_backgrounds": True, "restrict_themes": False}
