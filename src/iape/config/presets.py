@@ -8,7 +8,7 @@ from iape.envs.registry import ENV
 
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {
-        "steps": 6_000_000,
+        "steps": 5_000_000,
         "observation": "tiles",
         "scale_rewards": True,
         "reward_scale": 0.2,  # Small values keep the value error's gradient small.
