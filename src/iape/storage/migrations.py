@@ -38,7 +38,7 @@ BEFORE_FORMAT_4: Saved = {
     **{"bonus_options": {}, "sampler_options": {}},
     **{"identities": {}, "env_version": 1, "extensions": [], "initial_weights": None},
     **{"format_1_repeats": 0, "notes": [], "asked": [], "learner_since": {}, "versions": {}},
-    **{"preset_values": {}, "encoder_init": "fan_in"},
+    "preset_values": {},
 }
 WINDOWS = {"coinrun": 13, "maze": 5, "heist": 5, "miner": 9}
 GAME_OPTIONS = {"actions": "all", "use_backgrounds": True, "restrict_themes": False}
@@ -60,6 +60,7 @@ def check_format(folder: Path, saved: Saved) -> None:
 def migrated_config(saved: Saved) -> Saved:
     """Format 3 only added keys to format 2."""
     version = saved["format_version"]
+    saved = {"encoder_init": "fan_in"} | saved  # Format 4 may lack it too, as the experts do.
     saved = _from_format_1(saved) if version == 1 else saved
     return _from_format_3(BEFORE_FORMAT_4 | saved) if version in (1, 2, 3) else saved
 
