@@ -1,6 +1,7 @@
 """Draws protocol.png, from the logs in docs/results/protocol: python docs/figures/protocol.py"""
 
 from pathlib import Path
+from typing import Any
 
 from iape.reporting import figures
 from iape.reporting.words import game_name
@@ -13,15 +14,20 @@ OPENAI_RETURNS = {
     "starpilot": ((4.45, 4.41, 4.98), (7.50, 7.15, 7.59), (9.45, 8.20, 9.69)),
     "fruitbot": ((1.16, 0.60, 0.79), (7.73, 4.70, 4.39), (14.98, 12.41, 12.05)),
 }
-OURS = {"color": figures.BLUE}
+# By the end of the folder's name.
+OURS: dict[str, tuple[str, dict[str, Any]]] = {
+    "": ("--preset procgen", {"color": figures.BLUE}),
+    "-fan-in": ("With other first weights", {"color": figures.ORANGE, "linestyle": "--"}),
+}
 THEIRS = {"color": figures.GREY, "marker": "o", "markersize": 4, "linewidth": 0.8}
 
 figure, panels = figures.panels(len(OPENAI_RETURNS))
 for panel, (game, theirs) in zip(panels, OPENAI_RETURNS.items(), strict=True):
-    rows = read_rows(LOGS / game)
     panel.plot(OPENAI_STEPS, theirs, **THEIRS)
-    panel.plot([row["step"] for row in rows], [row["episode_return"] for row in rows], **OURS)
+    for ending, (_, style) in OURS.items():
+        rows = read_rows(LOGS / f"{game}{ending}")
+        panel.plot([row["step"] for row in rows], [row["episode_return"] for row in rows], **style)
     panel.set(title=game_name(game, "easy"), ylabel="Return while training")
     figures.label_steps(panel)
-figures.add_legend(figure, [("--preset procgen", OURS), ("OpenAI's three seeds", THEIRS)])
+figures.add_legend(figure, [*OURS.values(), ("OpenAI's three seeds", THEIRS)])
 figure.savefig(Path(__file__).with_suffix(".png"), dpi=110)
