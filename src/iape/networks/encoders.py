@@ -1,7 +1,7 @@
 """The built-in encoders: floats [N, *shape] -> features [N, units]."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -17,10 +17,17 @@ IMPALA_CHANNELS = (16, 32, 32)
 POOLED_CHANNELS, GLANCES = (16, 32), 4
 SMALL_CHANNELS = 32
 BATCH_NORM_MOMENTUM = 0.9
-# For the dense layers and for the convolutions.
-ENCODER_INITS: dict[str, tuple[Initializer, ...]] = {
-    "fan_in": (nn.initializers.he_normal(), nn.initializers.lecun_normal()),
-    "glorot": (nn.initializers.glorot_uniform(),) * 2,  # TensorFlow's, and so OpenAI's.
+
+
+class Inits(NamedTuple):
+    dense: Initializer
+    convolution: Initializer
+
+
+ENCODER_INITS = {
+    "fan_in": Inits(nn.initializers.he_normal(), nn.initializers.lecun_normal()),
+    # TensorFlow's, and so OpenAI's.
+    "glorot": Inits(nn.initializers.glorot_uniform(), nn.initializers.glorot_uniform()),
 }
 
 
@@ -33,7 +40,7 @@ class Dense(nn.Module):
     norm: str = "batch"
     dtype: Any = jnp.float32
     width: int = 1  # It multiplies the channels of every convolution.
-    inits: tuple[Initializer, ...] = ENCODER_INITS["fan_in"]
+    inits: Inits = ENCODER_INITS["fan_in"]
 
     needs_picture: ClassVar[bool] = False
     # Roughly, what the backward pass keeps for each entry of an observation.
@@ -60,7 +67,7 @@ class Dense(nn.Module):
         return nn.relu(features)
 
     def _dense(self, inputs: Array, units: int, name: str) -> Array:
-        return nn.Dense(units, kernel_init=self.inits[0], dtype=self.dtype, name=name)(inputs)
+        return nn.Dense(units, kernel_init=self.inits.dense, dtype=self.dtype, name=name)(inputs)
 
 
 class Impala(Dense):
@@ -68,7 +75,7 @@ class Impala(Dense):
     activation_bytes: ClassVar[int] = 130
 
     def _maps(self, maps: Array, learning: bool) -> Array:
-        init = self.inits[1]
+        init = self.inits.convolution
         for stage, channels in enumerate(IMPALA_CHANNELS):
             maps = Convolution(self.width * channels, init, pool=True, name=f"stage{stage}")(maps)
             for block in range(2):
@@ -96,8 +103,8 @@ class Pooled(Dense):
 
     def _maps(self, maps: Array, learning: bool) -> Array:
         first, second = (self.width * channels for channels in POOLED_CHANNELS)
-        patches_init, init = self.inits
-        kernel = self.param("patches", patches_init, (4 * maps.shape[-1], first))
+        init = self.inits.convolution
+        kernel = self.param("patches", self.inits.dense, (4 * maps.shape[-1], first))
         bias = self.param("patches_bias", nn.initializers.zeros, (first,))
         maps = nn.relu(pool_patches(maps, kernel.astype(maps.dtype)) + bias.astype(maps.dtype))
         maps = Convolution(second, init, pool=True, as_matrix=True, name="stage")(maps)
