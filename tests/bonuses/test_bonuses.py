@@ -164,6 +164,24 @@ def test_damping_follows_the_share_of_new_steps_in_early_play_alone():
     assert np.asarray(paid[-1]) == pytest.approx(0.5**2, abs=0.005)
 
 
+@pytest.mark.parametrize("on_host", [False, True])
+def test_damping_is_measured_in_random_play_whatever_the_agent_learns(on_host, monkeypatch):
+    monkeypatch.setattr("iape.bonuses.count.EARLY_STEPS", 2 * tiny().rollout)
+
+    def entropies(damping):
+        env = OnHost(Countdown(), KEY) if on_host else Countdown()
+        settings = tiny(bonus="count", bonus_options={"damping": damping})
+        driver = build(settings, env=env).driver(one_device())
+        driver.load(driver.initial(0))
+        return [driver.advance(1)["entropy"] / np.log(env.num_actions) for _ in range(3)]
+
+    *early, later = entropies(8)
+    assert early == pytest.approx([1, 1], abs=1e-4)
+    assert later < 0.99
+    if not on_host:
+        assert max(entropies(0)) < 0.99
+
+
 def test_curious_has_its_options_only_with_its_own_bonus():
     assert build(tiny(method="curious")).plan.bonus.module.damping == 8
     assert build(tiny(method="curious"), bonus=Telling()).settings.bonus_options == {}

@@ -9,7 +9,7 @@ from jax import Array
 from iape.errors import InputError
 
 MAX_BITS = 2**20
-EARLY_STEPS = 1000  # Of each game. The policy is still nearly random then.
+EARLY_STEPS = 1000  # Of each game.
 GOLDEN = np.uint32(0x9E3779B1)
 
 
@@ -17,7 +17,7 @@ class Count(nn.Module):
     """Observations are hashed into `bits` bits. A new one is missed if its bit is already set.
 
     Where things move by themselves, every step is new, and the bonus only pays for staying alive.
-    So it is multiplied by (1 - p) ** `damping`, where p is the share of new steps in early play.
+    So it is multiplied by (1 - p) ** `damping`, where p is the share of new steps in random play.
     """
 
     bits: int = 4096
@@ -45,6 +45,10 @@ class Count(nn.Module):
             steps.value += is_early
             share.value += is_early * (new.mean() - share.value) / steps.value
         return seen | own, new * (1 - share.value) ** self.damping
+
+    def wants_random_play(self) -> Array | bool:
+        """An agent's first habits, such as pushing at a wall, would make p a matter of luck."""
+        return bool(self.damping) and self.get_variable("statistics", "steps") < EARLY_STEPS
 
 
 def _hash(rows: Array) -> Array:
