@@ -7,7 +7,7 @@ us and by users' environments. A stream's number is above that.
 import jax
 from jax import Array
 
-EVALUATION, LOSS, FILM, PREPARE, CRITIC, BONUS, BONUS_LOSS = range(2**31, 2**31 + 7)
+EVALUATION, LOSS, FILM, PREPARE, CRITIC, BONUS, BONUS_LOSS, RANDOM_PLAY = range(2**31, 2**31 + 8)
 
 
 def of(key: Array, stream: int) -> Array:

@@ -164,22 +164,32 @@ def test_damping_follows_the_share_of_new_steps_in_early_play_alone():
     assert np.asarray(paid[-1]) == pytest.approx(0.5**2, abs=0.005)
 
 
+class Coin(iape.envs.Environment):
+    """An episode is one step, and one of its two actions leads to something new."""
+
+    num_actions, spec = 2, iape.envs.ObservationSpec((1,), "uint8")
+
+    def reset(self, level):
+        return jnp.int32(0)
+
+    def step(self, state, action):
+        return action, jnp.float32(0), jnp.bool(True)
+
+    def observe(self, state):
+        return state[None].astype(jnp.uint8)
+
+
 @pytest.mark.parametrize("on_host", [False, True])
-def test_damping_is_measured_in_random_play_whatever_the_agent_learns(on_host, monkeypatch):
-    monkeypatch.setattr("iape.bonuses.count.EARLY_STEPS", 2 * tiny().rollout)
-
-    def entropies(damping):
-        env = OnHost(Countdown(), KEY) if on_host else Countdown()
+def test_damping_is_measured_in_random_play_that_changes_nothing_else(on_host):
+    def first_state(damping):
+        env = OnHost(Coin(), KEY) if on_host else Coin()
         settings = tiny(bonus="count", bonus_options={"damping": damping})
-        driver = build(settings, env=env).driver(one_device())
-        driver.load(driver.initial(0))
-        return [driver.advance(1)["entropy"] / np.log(env.num_actions) for _ in range(3)]
+        return build(settings, env=env).driver(one_device()).initial(0)
 
-    *early, later = entropies(8)
-    assert early == pytest.approx([1, 1], abs=1e-4)
-    assert later < 0.99
-    if not on_host:
-        assert max(entropies(0)) < 0.99
+    damped, plain = first_state(8), first_state(0)
+    measured = damped.progress.learner.variables.pop("statistics")["bonus"]
+    assert measured == pytest.approx({"steps": 1000, "share": 1 / 2}, abs=0.02)
+    assert_trees_close(damped, plain)
 
 
 def test_curious_has_its_options_only_with_its_own_bonus():

@@ -23,6 +23,11 @@ class Count(nn.Module):
     bits: int = 4096
     damping: float = 0.0
 
+    @property
+    def random_steps(self) -> int:
+        """An agent's first habits, such as pushing at a wall, would make p a matter of luck."""
+        return EARLY_STEPS if self.damping else 0
+
     def initialize_carry(self, key: Array, shape: tuple[int, ...]) -> Array:
         if not 1 <= self.bits <= MAX_BITS:
             raise InputError(f"--bonus.bits {self.bits} must be from 1 to {MAX_BITS:,}")
@@ -45,10 +50,6 @@ class Count(nn.Module):
             steps.value += is_early
             share.value += is_early * (new.mean() - share.value) / steps.value
         return seen | own, new * (1 - share.value) ** self.damping
-
-    def wants_random_play(self) -> Array | bool:
-        """An agent's first habits, such as pushing at a wall, would make p a matter of luck."""
-        return bool(self.damping) and self.get_variable("statistics", "steps") < EARLY_STEPS
 
 
 def _hash(rows: Array) -> Array:

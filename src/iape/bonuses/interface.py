@@ -5,13 +5,12 @@ A bonus is a Flax module with these methods:
     initialize_carry(key, shape)             What an episode starts with. The shape is (B, F).
     __call__(carry, observations, features)  Of what a step led to -> (carry, bonus [B]).
     loss(observations, actions, next_obs)    Optional. A scalar over N steps, to train its weights.
-    wants_random_play()                      Optional. Whether the next rollout is played at random.
 
+Before training it is shown `random_steps` of random play in each game, if it has that attribute.
 It is called on an episode's first observation too, and that call is not paid.
 Observations are as the environment gave them. Features are the agent's, and carry no gradient.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,14 +55,6 @@ class BoundBonus:
         return jax.tree.map(
             jnp.zeros_like, jax.eval_shape(lambda key: self.on_zeros(key, num_envs)[0][0], KEY)
         )
-
-    def acting_policy(self, variables: Any, policy: Array, key: Array) -> Array:
-        """The log-probabilities [B, A] as they are, or uniform ones while the bonus wants them."""
-        wish = getattr(type(self.module), "wants_random_play", None)
-        if wish is None:
-            return policy
-        is_random = apply_part(self.module, BONUS_NAME, variables, wish, key)[1]
-        return jnp.where(is_random, -math.log(policy.shape[-1]), policy)
 
     def started(
         self, variables: Any, carry: Any, first: Array, seen: Array, features: Array, key: Array

@@ -73,8 +73,6 @@ def choose(plan: Plan, variables: Any, actor: Actor, key: Array, time: Array) ->
     memory, outputs = plan.network.step(variables, actor.memory, actor.inputs)
     heads = ensemble.head_of(actor.levels, plan.network.heads)
     policy = plan.policy(outputs.logits, heads)
-    if plan.bonus is not None:
-        policy = plan.bonus.acting_policy(variables, policy, key)
     actions = jax.random.categorical(jax.random.fold_in(key, 2 * time), policy)
     return Choice(
         memory,

@@ -13,11 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from iape import streams
 from iape.environment import HostBatch, HostEnvironment, Levels
 from iape.hardware.hosts import together
 from iape.hardware.sharding import Layout
 from iape.losses import Metrics
-from iape.training import collect
+from iape.training import collect, random_play
 from iape.training.collect import Actor, Rollout, Step
 from iape.training.plan import Plan, Rates
 from iape.training.step import Loop, Progress, TrainState, first_progress, learn_from, level_probs
@@ -122,24 +123,19 @@ class HostDriver:
         )
 
     def initial(self, seed: int) -> TrainState:
-        return TrainState(self._layout.fetch(self._init(seed)), None, None)
+        progress = self._init(seed)
+        if random_play.steps_of(self._plan):
+            progress = progress.with_variables(self._after_random_play(progress))
+        return TrainState(self._layout.fetch(progress), None, None)
 
     def blank(self) -> TrainState:
         return TrainState(_zeros(jax.eval_shape(self._init, 0)), None, None)
 
     def load(self, state: TrainState, rates: Rates | None = None) -> None:
-        self.close()
         progress = state.progress
-        seed = np.random.SeedSequence(
-            [*progress.key.tolist(), int(progress.iteration)], spawn_key=[jax.process_index()]
-        )
-        with together():
-            self._batch = self._env.batch(
-                self._plan.settings.num_envs // jax.process_count(), self._levels, seed
-            )
-            first = self._batch.reset()
+        first = self._open([*progress.key.tolist(), int(progress.iteration)])
         self._progress: Progress = self._layout.place(progress, self._layout.replicated)
-        self._actor = self._start(*self._layout.join_rows(first), self._progress.key)
+        self._actor = self._start(*first, self._progress.key)
         self._rates = _placed(rates or self._own_rates, self._layout)
 
     def advance(self, iterations: int) -> Metrics:
@@ -153,15 +149,12 @@ class HostDriver:
 
     def collect(self) -> Rollout:
         """One rollout. Its arrays are reused by the next."""
-        assert self._batch is not None
         variables, memory = self._progress.learner.variables, self._actor.memory
         key, probs = self._draws(self._progress)
         probs = jax.device_get(probs)
         for time in range(self._plan.settings.rollout):
             choice = self._choose(variables, self._actor, key, time)
-            with together():  # Or an error in one host's game would leave the others waiting.
-                outcome = self._batch.step(self._layout.own_rows(choice.actions), probs)
-            step = self._actor, choice, self._layout.join_rows(outcome), key
+            step = self._actor, choice, self._step(choice.actions, probs), key
             self._actor, self._steps = self._absorb(
                 self._steps, time, self._rates, variables, *step
             )
@@ -178,6 +171,35 @@ class HostDriver:
         if self._batch is not None:
             self._batch.close()
         self._batch = self._steps = None
+
+    def _open(self, entropy: list[int]) -> Any:
+        """New games' first observations and levels."""
+        self.close()
+        seed = np.random.SeedSequence(entropy, spawn_key=[jax.process_index()])
+        with together():
+            self._batch = self._env.batch(
+                self._plan.settings.num_envs // jax.process_count(), self._levels, seed
+            )
+            first = self._batch.reset()
+        return self._layout.join_rows(first)
+
+    def _step(self, actions: Array, probs: Any = None) -> Any:
+        assert self._batch is not None
+        with together():  # Or an error in one host's game would leave the others waiting.
+            outcome = self._batch.step(self._layout.own_rows(actions), probs)
+        return self._layout.join_rows(outcome)
+
+    def _after_random_play(self, progress: Progress) -> Any:
+        plan, key, variables = self._plan, progress.key, progress.learner.variables
+        replicated, sharded = self._layout.replicated, self._layout.sharded
+        start = jax.jit(partial(random_play.start, plan), out_shardings=sharded)
+        actions = jax.jit(partial(random_play.actions, plan), out_shardings=sharded)
+        show = jax.jit(partial(random_play.show, plan), out_shardings=(replicated, sharded))
+        shown = start(self._open([*key.tolist(), streams.RANDOM_PLAY])[0])
+        for time in range(random_play.steps_of(plan)):
+            variables, shown = show(variables, shown, self._step(actions(key, time)), key, time)
+        self.close()
+        return variables
 
 
 Driver = DeviceDriver | HostDriver

@@ -12,7 +12,7 @@ from iape.envs.batching import DeviceBatch
 from iape.envs.samplers import Visits
 from iape.jax_settings import usual_jax, usual_key
 from iape.losses import Metrics, per_sequence
-from iape.training import collect, learn
+from iape.training import collect, learn, random_play
 from iape.training.collect import Rollout
 from iape.training.plan import Plan, Rates
 from iape.training.rewards import bonuses, scaled
@@ -30,6 +30,9 @@ class Progress(NamedTuple):
     def keys(self) -> Array:
         """This iteration's keys, for acting and for learning."""
         return jax.random.split(jax.random.fold_in(self.key, self.iteration))
+
+    def with_variables(self, variables: Any) -> "Progress":
+        return self._replace(learner=self.learner._replace(variables=variables))
 
 
 class TrainState(NamedTuple):
@@ -130,6 +133,9 @@ class Loop:
         progress, for_levels, for_observations = first_progress(
             self.plan, self.rates, usual_key(key)
         )
+        if random_play.steps_of(self.plan):
+            given = self.plan, self.batch, progress.learner.variables, progress.key
+            progress = progress.with_variables(random_play.on_device(*given))
         running, observations = self.batch.reset(for_levels)
         actor = collect.start(self.plan, observations, running.games.levels, for_observations)
         return TrainState(progress, actor, running.games)
