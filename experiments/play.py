@@ -11,7 +11,7 @@ from iape.environment import MAX_LEVEL
 from iape.envs.player import DevicePlayer
 from iape.errors import choose
 from iape.games import GAMES
-from iape.games.engine.game import MAX_PICTURE
+from iape.games.engine.drawn import MAX_PICTURE
 from iape.parts.typed import read_count
 from iape.procgen.window import Window, action_of
 

@@ -18,7 +18,8 @@ from iape.environment import check_level
 from iape.envs.player import DevicePlayer, player_of
 from iape.errors import InputError, RunError
 from iape.evaluation.stage import stage_for, taking_distribution_mode
-from iape.games.engine.game import MAX_PICTURE, Game
+from iape.games.engine.drawn import MAX_PICTURE
+from iape.games.engine.game import Game
 from iape.jax_settings import usual_jax
 from iape.parts.typed import read_count
 from iape.storage.experts import find_run

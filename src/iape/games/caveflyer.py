@@ -21,8 +21,8 @@ from iape.games.engine.body_game import (
     Turn,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.game import Mode
 from iape.games.engine.images import frames, themed
+from iape.games.engine.mode import Mode
 from iape.games.engine.rng import Rng, as_fractions
 from iape.games.engine.scene import (
     TURNED,

@@ -22,8 +22,8 @@ from iape.games.engine.body_game import (
 )
 from iape.games.engine.camera import View
 from iape.games.engine.fusion import rounded
-from iape.games.engine.game import Mode
 from iape.games.engine.images import frames, numbered, themed
+from iape.games.engine.mode import Mode
 from iape.games.engine.placing import ENGINE_TRIES, free_spot
 from iape.games.engine.rng import Rng, modulo
 from iape.games.engine.scene import (

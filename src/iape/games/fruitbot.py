@@ -23,8 +23,8 @@ from iape.games.engine.body_game import (
 from iape.games.engine.brush import whole_world
 from iape.games.engine.camera import View
 from iape.games.engine.fusion import apart
-from iape.games.engine.game import Mode
 from iape.games.engine.images import numbered, themed
+from iape.games.engine.mode import Mode
 from iape.games.engine.rng import Rng, as_fractions, nth_true
 from iape.games.engine.scene import (
     Background,

@@ -19,8 +19,8 @@ from iape.games.engine.body_game import (
     Turn,
 )
 from iape.games.engine.camera import View
-from iape.games.engine.game import Mode
 from iape.games.engine.images import numbered, themed
+from iape.games.engine.mode import Mode
 from iape.games.engine.placing import free_spot
 from iape.games.engine.rng import Rng
 from iape.games.engine.scene import (

@@ -11,7 +11,8 @@ import numpy as np
 
 from iape.errors import InputError
 from iape.games import GAMES
-from iape.games.engine.game import NUM_ACTIONS, PIXEL_SPEC
+from iape.games.engine.drawn import PIXEL_SPEC
+from iape.games.engine.game import NUM_ACTIONS
 from iape.parts.typed import read_count, read_integer
 from iape.procgen import saving
 from iape.procgen.engine import GIVE_UP, Engine

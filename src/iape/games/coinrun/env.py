@@ -13,9 +13,10 @@ from iape.games.coinrun import dynamics, images, layouts, levels, pixels, scene,
 from iape.games.coinrun.enemy_pixels import TRAIL_AGES
 from iape.games.engine import grid, views
 from iape.games.engine.camera import View
-from iape.games.engine.game import Game, Mode
+from iape.games.engine.game import Game
 from iape.games.engine.images import PLATFORM_BACKGROUNDS
 from iape.games.engine.layout_game import LayoutGame
+from iape.games.engine.mode import Mode
 from iape.games.engine.scene import (
     Layer,
     Look,

@@ -13,7 +13,8 @@ from jax import Array
 from iape.games.engine import bodies, mersenne, views
 from iape.games.engine.bodies import Bodies
 from iape.games.engine.camera import View
-from iape.games.engine.game import Game, Mode
+from iape.games.engine.game import Game
+from iape.games.engine.mode import Mode
 from iape.games.engine.rng import Rng, modulo
 from iape.games.engine.scene import Layer, Look
 from iape.games.engine.sight import Seen, Sight

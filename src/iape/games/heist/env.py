@@ -10,9 +10,10 @@ from jax import Array
 from iape.games.engine import bodies, grid, images, views
 from iape.games.engine.board import Camera
 from iape.games.engine.camera import View
-from iape.games.engine.game import Game, Mode
+from iape.games.engine.game import Game
 from iape.games.engine.images import themed
 from iape.games.engine.layout_game import LayoutGame
+from iape.games.engine.mode import Mode
 from iape.games.engine.scene import (
     SCREEN,
     TURNED,

@@ -13,9 +13,9 @@ from jax import Array
 
 from iape.games.engine import grid
 from iape.games.engine.carving import NEVER, carve
-from iape.games.engine.game import Mode
 from iape.games.engine.images import TOP_DOWN_BACKGROUNDS
 from iape.games.engine.mersenne import first_outputs
+from iape.games.engine.mode import Mode
 from iape.games.engine.rng import Rng
 
 COLOURS = 3

@@ -18,8 +18,8 @@ from iape.games.engine.body_game import (
     Turn,
 )
 from iape.games.engine.camera import Span, View
-from iape.games.engine.game import Mode
 from iape.games.engine.images import frames, themed
+from iape.games.engine.mode import Mode
 from iape.games.engine.painting import ALL, over
 from iape.games.engine.rng import Rng, nth_true
 from iape.games.engine.scene import (

@@ -12,9 +12,9 @@ from jax import Array
 from iape.games.engine import bodies, grid, images, views
 from iape.games.engine.board import Backdrop, Camera, TileLayer
 from iape.games.engine.camera import View
-from iape.games.engine.game import Mode
 from iape.games.engine.images import themed
 from iape.games.engine.layout_game import LayoutGame
+from iape.games.engine.mode import Mode
 from iape.games.engine.painting import to_rgb
 from iape.games.engine.scene import (
     Background,

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from iape.games.engine.game import Mode
 from iape.games.engine.images import PLATFORM_BACKGROUNDS
 from iape.games.engine.mersenne import first_outputs
+from iape.games.engine.mode import Mode
 from iape.games.engine.rng import Rng, first_true, modulo
 from iape.games.miner import rows
 
