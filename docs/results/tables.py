@@ -14,7 +14,7 @@ from iape.reporting.tables import markdown_rows
 from iape.reporting.words import game_name
 from iape.storage.files import read_csv
 
-GAMES = Path(__file__).with_name("games")
+TILES = Path(__file__).with_name("tiles")
 LONGER = Path(__file__).with_name("longer")
 METHODS = ("base", "l2", "iape", "curious", "infinite")
 LONGER_METHODS = ("base", "l2", "l2-cutout", "iape", "ensemble")
@@ -81,7 +81,7 @@ def by_method(test: Returns, train: Returns) -> str:
 def by_game(test: Returns) -> str:
     rows = [
         [
-            f"[{game_name(game, 'easy')}](results/games/{game}-runs.csv)",
+            f"[{game_name(game, 'easy')}](results/tiles/{game}-runs.csv)",
             *(shown(statistics.over_seeds(own[method]), 2) for method in METHODS),
             f"{min(own['infinite']):.2f}",
             f"{blind_return_of(game, 'easy', {}, STORED_LEVELS.numbers()):.2f}",
@@ -143,8 +143,8 @@ def probes(games: list[str]) -> str:
 
 if __name__ == "__main__":
     print(
-        by_method(read(GAMES, "test"), read(GAMES, "train")),
-        by_game(read(GAMES, "test")),
+        by_method(read(TILES, "test"), read(TILES, "train")),
+        by_game(read(TILES, "test")),
         longer(read(LONGER, "test"), read(LONGER, "train")),
         probes([*read(LONGER, "test")]),
         sep="\n\n",
