@@ -51,9 +51,8 @@ class Opened(NamedTuple):
             return checkpoint.state(like)
         state = driver.initial(self.chunks.settings.seed)
         if self.warm is not None:
-            learner = state.progress.learner
-            learner = learner._replace(variables=self.warm.applied_to(learner.variables))
-            state = state._replace(progress=state.progress._replace(learner=learner))
+            variables = self.warm.applied_to(state.progress.learner.variables)
+            state = state._replace(progress=state.progress.with_variables(variables))
         with signals.deferred() as received:  # Orbax's threads go on writing if it is cut short.
             self.chunks.save(0, state)
         if received:
