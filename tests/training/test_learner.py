@@ -47,12 +47,31 @@ def one_update(objects=(), **changes):
 @pytest.mark.parametrize("l2", [2e-5, 6e-5])
 def test_with_muon_weights_decay_in_proportion_to_l2_and_their_rate(l2):
     before, after, metrics = one_update(
-        optimizer="muon", slow_heads=False, l2=l2, muon_rate=0.5, learning_rate=0.1
+        optimizer="muon", slow_heads=False, head_slowdown=0, l2=l2, muon_rate=0.5, learning_rate=0.1
     )
     assert metrics["gradient_norm"] == metrics["loss"] == 0
     for part, layer, rate in (("belief", "input", 0.5), ("policy", "own", 0.1)):
         kernels = (np.asarray(weights[part][layer]["kernel"]) for weights in (after, before))
         assert np.divide(*kernels) == pytest.approx(1 - rate * 500 * l2, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "policy", "value"),
+    [
+        ({"heads": 4}, 1 / 4, 1 / 2),
+        ({"heads": 4, "head_slowdown": 0}, 1 / 2, 1),
+        ({"heads": 4, "slow_heads": False}, 1 / 2, 1 / 2),
+        ({"heads": 4, "shared_layer": True}, 1, 1),
+        ({"heads": 1}, 1, 1),
+    ],
+)
+def test_independent_heads_take_smaller_steps_than_the_rest(settings, policy, value):
+    experiment = build(tiny(optimizer="adam", learning_rate=0.1, l2=0, **settings))
+    optimizer = make_optimizer(experiment.plan, experiment.rates, 1)
+    ones = dict.fromkeys(("policy", "value", "belief"), jnp.ones(()))
+    steps, _ = optimizer.update(ones, optimizer.init(ones), ones)
+    expected = {"policy": -0.1 * policy, "value": -0.1 * value, "belief": -0.1}
+    assert jax.tree.map(float, steps) == pytest.approx(expected, 1e-4)
 
 
 def test_otherwise_the_penalty_is_that_of_equation_33():

@@ -201,6 +201,11 @@ class TrainingSettings:
     slow_heads: bool = setting(
         False, "Without that layer: divide the policy heads' rate by the root of their number."
     )
+    head_slowdown: float = setting(
+        0.0,
+        "Without that layer: also divide the rate of all heads by their number to this power.",
+        least=0,
+    )
     precision: str = setting(
         "f32", "Of the products in the encoder and the LSTM.", choices=("f32", "bf16")
     )

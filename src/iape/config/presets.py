@@ -15,6 +15,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "head_init": "full",
         "equal_heads": True,
         "slow_heads": True,
+        "head_slowdown": 0.5,
         "encoder_units": 64,
         "encoder_layers": 2,
         "memory_units": 32,
@@ -69,6 +70,7 @@ QUICK_ON_PIXELS = {
     "memory_units": 64,
     "reward_scale": 1.0,
     "learning_rate": 1e-3,
+    "head_slowdown": 0.0,  # That rate is as low already.
     "muon_rate": 0.008,
     "n": 32,
 }

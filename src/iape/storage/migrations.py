@@ -40,6 +40,7 @@ BEFORE_FORMAT_4: Saved = {
     **{"format_1_repeats": 0, "notes": [], "asked": [], "learner_since": {}, "versions": {}},
     "preset_values": {},
 }
+OPTIONAL_IN_FORMAT_4: Saved = {"encoder_init": "fan_in", "head_slowdown": 0.0}
 WINDOWS = {"coinrun": 13, "maze": 5, "heist": 5, "miner": 9}
 GAME_OPTIONS = {"actions": "all", "use_backgrounds": True, "restrict_themes": False}
 GAME_OPTIONS |= {"use_monochrome_assets": False, "center_agent": True}
@@ -60,7 +61,7 @@ def check_format(folder: Path, saved: Saved) -> None:
 def migrated_config(saved: Saved) -> Saved:
     """Format 3 only added keys to format 2."""
     version = saved["format_version"]
-    saved = {"encoder_init": "fan_in"} | saved  # Format 4 may lack it too, as the experts do.
+    saved = OPTIONAL_IN_FORMAT_4 | saved
     saved = _from_format_1(saved) if version == 1 else saved
     return _from_format_3(BEFORE_FORMAT_4 | saved) if version in (1, 2, 3) else saved
 

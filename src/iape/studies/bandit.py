@@ -25,7 +25,7 @@ SETTINGS = {
     **{"scale_rewards": False, "reward_scale": 1, "value_weight": 0.25, "entropy_weight": 0.005},
     **{"encoder_units": 16, "encoder_layers": 1, "memory_units": 64, "skip": False},
     "control_variate": False,
-    **{"equal_heads": False, "slow_heads": False, "head_init": "small"},
+    **{"equal_heads": False, "slow_heads": False, "head_slowdown": 0.0, "head_init": "small"},
 }
 
 

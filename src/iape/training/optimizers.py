@@ -21,19 +21,16 @@ def decays(plan: Plan) -> bool:
 def make_optimizer(plan: Plan, rates: Rates, epochs: int) -> optax.GradientTransformation:
     settings = plan.settings
     updates = settings.iterations * epochs * (settings.num_envs // settings.minibatch)
-    is_slowed = settings.slow_heads and plan.network.heads > 1 and plan.network.own_scale is None
 
     def at_rate(directions: Any, rate: float) -> optax.GradientTransformation:
         decay = optax.identity()
         if decays(plan) and rates.l2 is not None:  # Never past 0.
             decay = optax.add_decayed_weights(jnp.minimum(DECAY_PER_L2 * rates.l2, 1 / rate))
-        # Each head has a share of the data, so its steps are noisier.
-        slowed = optax.masked(optax.scale(plan.network.heads**-0.5), _is_policy)
         falling = optax.linear_schedule(rate, 0.0, updates)
         return optax.chain(
             directions,
             decay,
-            slowed if is_slowed else optax.identity(),
+            _slowed_heads(plan),
             optax.scale_by_learning_rate(falling if settings.anneal else lambda _: rate),
         )
 
@@ -56,8 +53,17 @@ def _label(path: Any, weights: jax.Array) -> str:
     return "muon" if path[0].key in HIDDEN and weights.ndim == 2 else "adam"
 
 
-def _is_policy(params: Any) -> Any:
-    return {name: name == "policy" for name in params}
+def _slowed_heads(plan: Plan) -> optax.GradientTransformation:
+    """Each head has a share of the data, so its steps are noisier. Adam keeps their size."""
+    settings = plan.settings
+    count = plan.network.heads if plan.network.own_scale is None else 1
+    value = count**-settings.head_slowdown
+    factors = {"value": value, "policy": value * (count**-0.5 if settings.slow_heads else 1.0)}
+
+    def slowed(path: Any, step: jax.Array) -> jax.Array:
+        return step * factors.get(path[0].key, 1.0)
+
+    return optax.stateless(lambda steps, _: jax.tree.map_with_path(slowed, steps))
 
 
 def _axes(tree: Any) -> Any:
