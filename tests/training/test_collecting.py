@@ -322,12 +322,10 @@ def optimizer_of(settings):
 
 
 def test_the_gradient_is_clipped_before_adam_sees_it():
-    optimizer, weights = (
-        optimizer_of(tiny(max_grad_norm=0.25, method="base", heads=1)),
-        np.zeros(2, "f"),
-    )
-    _, state = optimizer.update(np.array([30.0, 40.0]), optimizer.init(weights), weights)
-    assert_trees_close(optax.tree.get(state, "mu"), 0.1 * np.array([0.15, 0.2]), 1e-6)
+    optimizer = optimizer_of(tiny(max_grad_norm=0.25, method="base", heads=1))
+    weights, gradients = ({"policy": np.array(x, "f")} for x in ([0, 0], [30, 40]))
+    _, state = optimizer.update(gradients, optimizer.init(weights), weights)
+    assert_trees_close(optax.tree.get(state, "mu")["policy"], 0.1 * np.array([0.15, 0.2]), 1e-6)
 
 
 def test_muon_takes_orthogonal_steps_for_the_hidden_matrices_alone():

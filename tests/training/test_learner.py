@@ -135,12 +135,12 @@ def test_the_standard_protocol_scales_rewards_by_a_return_discounted_at_099(pres
     assert np.asarray(sums) == pytest.approx(sum(discount**step for step in range(8)), 1e-5)
 
 
-def test_independent_heads_start_equal_and_each_steps_by_the_root_of_its_share():
+def test_independent_heads_start_equal_and_each_decays_by_its_share():
     rates = {"heads": 4, "learning_rate": 0.01, "optimizer": "muon", "l2": 2e-3}
     before, after, _ = one_update(**rates)
     first, *others = kernels = np.asarray(before["policy"]["own"]["kernel"])
     assert (first == others).all()
-    assert after["policy"]["own"]["kernel"] / kernels == pytest.approx(1 - 0.01 / 2)
+    assert after["policy"]["own"]["kernel"] / kernels == pytest.approx(1 - 0.01 / 4)
     first, *others = one_update(**rates, preset="paper")[0]["policy"]["own"]["kernel"]
     assert (first != np.array(others)).all()
 
