@@ -15,9 +15,10 @@ from iape.reporting.words import game_name
 from iape.storage.files import read_csv
 
 TILES = Path(__file__).with_name("tiles")
-LONGER = Path(__file__).with_name("longer")
+LONGER = Path(__file__).with_name("30m")
 METHODS = ("base", "l2", "iape", "curious", "infinite")
-LONGER_METHODS = ("base", "l2", "l2-cutout", "iape", "ensemble")
+AS_PRINTED = "iape:control-variate=false"
+LONGER_METHODS = ("base", "l2", "l2-cutout", "iape", "ensemble", AS_PRINTED)
 PROBES = {
     "Belief, training levels": ("beliefs", "train"),
     "Belief, test levels": ("beliefs", "test"),
@@ -28,11 +29,24 @@ STEPS = 8_000_000
 Returns = dict[str, dict[str, list[float]]]  # By game and method, in the order of the seeds.
 
 
+def method_of(run: dict[str, str]) -> str:
+    return run["method"] if run["control_variate"] == "True" else AS_PRINTED
+
+
+def runs_in(kept: Path) -> list[dict[str, str]]:
+    """In the order of the seeds. The returns that split a run's gap join its others."""
+    runs = [run for path in sorted(kept.glob("*-runs.csv")) for run in read_csv(path)]
+    by_name = {run["run"]: run for run in runs}
+    for path in kept.glob("*-looks.csv"):
+        for row in read_csv(path):
+            by_name[row["run"]][f"{row['split']}_return"] = row["mean_return"]
+    return sorted(runs, key=lambda run: int(run["seed"]))
+
+
 def read(kept: Path, split: str) -> Returns:
     returns: Returns = defaultdict(lambda: defaultdict(list))
-    for path in sorted(kept.glob("*-runs.csv")):
-        for run in sorted(read_csv(path), key=lambda run: int(run["seed"])):
-            returns[run["env"]][run["method"]].append(float(run[f"{split}_return"]))
+    for run in runs_in(kept):
+        returns[run["env"]][method_of(run)].append(float(run[f"{split}_return"]))
     return returns
 
 
@@ -93,35 +107,32 @@ def by_game(test: Returns) -> str:
     )
 
 
-def longer(test: Returns, train: Returns) -> str:
-    def row(heading: str, returns: dict[str, list[float]]) -> list[str]:
-        return [
-            heading,
-            *(
-                shown(statistics.over_seeds(returns[method]), 2) if method in returns else ""
-                for method in LONGER_METHODS
-            ),
-        ]
+def longer(game: str) -> str:
+    train, test, new_looks, new_layouts = (
+        read(LONGER, split)[game] for split in ("train", "test", "new_looks", "new_layouts")
+    )
 
-    rows = []
-    for game, own in test.items():
-        name = game_name(game, "easy")
-        gaps = {method: [*np.subtract(train[game][method], own[method])] for method in own}
-        leads = {other: [*np.subtract(own["iape"], own[other])] for other in own.keys() - {"iape"}}
-        rows += [
-            row(f"[{name}](results/longer/{game}-runs.csv), train", train[game]),
-            row(f"{name}, test", own),
-            row(f"{name}, gap", gaps),
-            row(f"**{name}, IAPE's lead**", leads),
+    def row(method: str) -> list[str]:
+        gaps = (np.subtract(train[method], new[method]) for new in (test, new_looks, new_layouts))
+        lead = np.subtract(test["iape"], test[method])
+        cells = [
+            shown(statistics.over_seeds(seeds), 2)
+            for seeds in (train[method], test[method], *gaps, lead)
         ]
-    return markdown_rows(["Return", *(f"`{method}`" for method in LONGER_METHODS)], *rows)
+        label = "`iape`, Eq. 31 as printed" if method == AS_PRINTED else f"`{method}`"
+        return [label, *cells[:-1], cells[-1] * (method != "iape")]
+
+    name = f"[{game_name(game, 'easy')}](results/30m/{game}-runs.csv)"
+    headings = [name, "Train", "Test", "Gap", "From looks", "From layouts", "IAPE's lead"]
+    return markdown_rows(headings, *map(row, LONGER_METHODS))
 
 
 def probe_accuracies(game: str, method: str) -> np.ndarray:
     """In percent. A row for each of PROBES, and a column for each seed."""
     found = {(row["run"], row["split"]): row for row in read_csv(LONGER / f"{game}-probe.csv")}
-    runs = sorted(read_csv(LONGER / f"{game}-runs.csv"), key=lambda run: int(run["seed"]))
-    names = [run["run"] for run in runs if run["method"] == method]
+    names = [
+        run["run"] for run in runs_in(LONGER) if (run["env"], method_of(run)) == (game, method)
+    ]
     return 100 * np.array(
         [[float(found[name, split][probed]) for name in names] for probed, split in PROBES.values()]
     )
@@ -145,7 +156,7 @@ if __name__ == "__main__":
     print(
         by_method(read(TILES, "test"), read(TILES, "train")),
         by_game(read(TILES, "test")),
-        longer(read(LONGER, "test"), read(LONGER, "train")),
+        *map(longer, read(LONGER, "test")),
         probes([*read(LONGER, "test")]),
         sep="\n\n",
     )
